@@ -1,0 +1,42 @@
+"""Relation editing for language models, alone or as a plugin for EasyEdit."""
+
+from importlib import import_module
+from typing import Any
+
+__version__ = "0.1.0"
+
+# Each name is imported at first use, so that `--help` does not wait for torch.
+_HOMES = {
+    "register": "host.plugin",
+    "HostEditorHyperParams": "host.editors",
+    "RelationEditor": "editor",
+    "RelationCase": "data.cases",
+    "ReEditBenchDataset": "data.datasets",
+    "read_cases": "data.datasets",
+    "InputError": "data.errors",
+    "apply_to_model": "methods.apply",
+    "last_batch": "methods.apply",
+    "load_hparams": "methods.table",
+    "hparams_for": "methods.table",
+    "SPaEditHyperParams": "methods.spaedit",
+    "apply_spaedit_to_model": "methods.spaedit",
+    "FEHyperParams": "methods.fe",
+    "FETransformer": "methods.fe",
+    "apply_fe_to_model": "methods.fe",
+    "AlphaEditHyperParams": "methods.alphaedit",
+    "MEMITHyperParams": "methods.memit",
+    "RECTHyperParams": "methods.rect",
+    "PRUNEHyperParams": "methods.prune",
+    "NSEHyperParams": "methods.nse",
+}
+__all__ = sorted(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f".{_HOMES[name]}", __name__), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,1 @@
+"""Typed records, and one reader for each file format."""

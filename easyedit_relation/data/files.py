@@ -1,0 +1,74 @@
+"""Reading users' files within limits, and writing ours atomically."""
+
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+from uuid import uuid4
+
+from .errors import InputError
+
+PathLike = str | os.PathLike[str]
+
+MAX_FILE_BYTES = 512 * 2**20
+DEMO_CASES = Path(__file__).with_name("demo.jsonl")
+PROSE = Path(__file__).with_name("prose.txt")
+
+
+def read_text(path: PathLike, max_bytes: int = MAX_FILE_BYTES) -> str:
+    try:
+        if Path(path).stat().st_size > max_bytes:
+            raise InputError(f"{path}: larger than the limit of {max_bytes:,} bytes")
+        return Path(path).read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from error
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path}: not UTF-8 at byte {error.start}; save it as UTF-8") from error
+
+
+def read_paragraphs(path: PathLike) -> list[str]:
+    """The lines of a text file that are not blank."""
+    paragraphs = [line.strip() for line in read_text(path).splitlines() if line.strip()]
+    if not paragraphs:
+        raise InputError(f"{path}: holds no text")
+    return paragraphs
+
+
+def read_records(path: PathLike) -> list[Any]:
+    """The records of a JSON Lines file or of a JSON list."""
+    text = read_text(path)
+    if text.lstrip().startswith("["):
+        records = _parse(text, path, first_line=1)
+    else:
+        lines = enumerate(text.split("\n"), 1)
+        records = [_parse(line, path, number) for number, line in lines if line.strip()]
+    if not records:
+        raise InputError(f"{path}: holds no records")
+    return records
+
+
+def _parse(text: str, path: PathLike, first_line: int) -> Any:
+    try:
+        # Numbers keep their spelling, because 1.50 as an answer is not 1.5.
+        return json.loads(text, parse_int=str, parse_float=str)
+    except json.JSONDecodeError as error:
+        raise InputError(
+            f"{path}, line {first_line + error.lineno - 1}: not JSON ({error.msg}); "
+            "expected one object a line, or one list"
+        ) from error
+    except RecursionError as error:
+        raise InputError(f"{path}, line {first_line}: nested too deeply") from error
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A scratch file that becomes `path` only once it is whole."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    scratch = path.with_name(f".{uuid4().hex}{path.suffix}")
+    try:
+        yield scratch
+        scratch.replace(path)
+    finally:
+        scratch.unlink(missing_ok=True)

@@ -1,0 +1,1 @@
+"""What every method shares: passes, targets, statistics, solves and weight deltas."""

@@ -1,0 +1,66 @@
+"""Changes to weights, kept in factors for as long as that is smaller."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+from transformers.pytorch_utils import Conv1D
+
+
+def matrix_of(model: nn.Module, module_name: str) -> Tensor:
+    """A writable view of a module's weight, as outputs by inputs. GPT-2 stores it transposed."""
+    module = model.get_submodule(module_name)
+    weight = module.get_parameter("weight").detach()
+    return weight.T if isinstance(module, Conv1D) else weight
+
+
+@dataclass(frozen=True)
+class Update:
+    """The change `left @ right` to one matrix, in float32. Without `left`, it is `right` itself."""
+
+    left: Tensor | None
+    right: Tensor
+
+    def dense(self) -> Tensor:
+        return self.right if self.left is None else self.left @ self.right
+
+    def to(self, device: torch.device | str) -> "Update":
+        left = None if self.left is None else self.left.to(device, torch.float32)
+        return Update(left, self.right.to(device, torch.float32))
+
+    def __add__(self, other: "Update") -> "Update":
+        if self.left is None or other.left is None:
+            return Update(None, self.dense() + other.dense())
+        joined = Update(torch.cat([self.left, other.left], 1), torch.cat([self.right, other.right]))
+        return joined.compact()
+
+    def compact(self) -> "Update":
+        """The same change, with a rank no higher than the number of outputs."""
+        if self.left is None or len(self.right) <= len(self.left):
+            return self
+        return Update(torch.eye(len(self.left), device=self.left.device), self.dense())
+
+
+class WeightDelta(Mapping[str, Update]):
+    """An update for each of some modules, by name."""
+
+    def __init__(self, updates: Mapping[str, Update] | None = None) -> None:
+        self._updates = dict(updates or {})
+
+    def __getitem__(self, name: str) -> Update:
+        return self._updates[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._updates)
+
+    def __len__(self) -> int:
+        return len(self._updates)
+
+    def __add__(self, other: Mapping[str, Update]) -> "WeightDelta":
+        summed = {name: self[name] + other[name] for name in self if name in other}
+        return WeightDelta({**self, **other, **summed})
+
+    @property
+    def is_low_rank(self) -> bool:
+        return all(update.left is not None for update in self.values())

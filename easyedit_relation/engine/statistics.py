@@ -1,0 +1,149 @@
+"""Finding or making the statistics of the unedited model, in a cache shared with EasyEdit."""
+
+import logging
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save_file
+
+from ..data.errors import InputError
+from ..data.files import replacing
+from .corpus import SAMPLED, Corpus, open_corpus
+from .ledger import Ledger
+from .moments import FORMAT_VERSION, collect_moments, load_moment, save_moment, stored_fingerprint
+from .network import Network
+from .prompter import Prompter
+from .solve import Spectrum
+
+log = logging.getLogger(__name__)
+
+HOST_STATS_DIR = Path("data/stats")
+HOST_DATASETS = ("wikipedia", "wikitext", "wikitext2")
+HOST_SAMPLE_SIZE = 100_000
+
+#: Has EasyEdit fill in a file: (module name, folder, dataset, sample size).
+HostCollector = Callable[[str, Path, str, int], None]
+
+
+def user_cache() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "easyedit-relation"
+
+
+@dataclass(frozen=True)
+class Shelf:
+    """The files of one model and one corpus, named as EasyEdit names them."""
+
+    stats_dir: Path
+    model: str
+    dataset: str
+    size: int
+    dtype: str = "float32"
+
+    def path(self, module: str) -> Path:
+        folder = self.stats_dir / self.model / f"{self.dataset}_stats"
+        return folder / f"{module}_{self.dtype}_mom2_{self.size}.npz"
+
+
+@dataclass
+class Statistics:
+    network: Network
+    prompter: Prompter
+    ledger: Ledger
+    stats_dir: str | None = None
+    #: The name of cached statistics, a text file or a Hugging Face dataset.
+    dataset: str | None = None
+    size: int | None = None
+    dtype: str = "float32"
+    host_collector: HostCollector | None = None
+
+    def spectra(self, layers: Sequence[int]) -> dict[int, Spectrum]:
+        key = ("spectra", self.stats_dir, self.dataset, self.size, self.dtype, tuple(layers))
+        if key not in self.ledger.constants:
+            shelf = self.shelf(layers)
+            self.ledger.constants[key] = {
+                layer: self._spectrum(shelf.path(self.network.projection(layer)))
+                for layer in layers
+            }
+            self.ledger.constants["shelf"] = shelf
+        return self.ledger.constants[key]
+
+    def shelf(self, layers: Sequence[int]) -> Shelf:
+        """A shelf that holds these layers, filled now if there is none."""
+        modules = [self.network.projection(layer) for layer in layers]
+        for shelf in self._named_shelves():
+            if all(self._fits(shelf.path(module)) for module in modules):
+                return shelf
+        with self.ledger.unedited():
+            if self.host_collector and self.dataset in HOST_DATASETS:
+                size = self.size or HOST_SAMPLE_SIZE
+                shelf = Shelf(self._home, self._model_name, self.dataset, size, self.dtype)
+                for module in modules:
+                    self.host_collector(module, shelf.stats_dir, shelf.dataset, size)
+                return shelf
+            return self._fill(self._corpus(), layers)
+
+    @property
+    def _home(self) -> Path:
+        return Path(self.stats_dir).expanduser() if self.stats_dir else user_cache() / "stats"
+
+    @property
+    def _model_name(self) -> str:
+        return Path(self.network.model.config._name_or_path).name or self.ledger.fingerprint
+
+    def _named_shelves(self) -> Iterator[Shelf]:
+        """Where statistics that the user already has would be."""
+        dataset, size = self.dataset or HOST_DATASETS[0], self.size or HOST_SAMPLE_SIZE
+        for folder in [self._home] if self.stats_dir else [HOST_STATS_DIR, self._home]:
+            yield Shelf(folder, self._model_name, dataset, size, self.dtype)
+
+    def _fits(self, path: Path) -> bool:
+        fingerprint = stored_fingerprint(path)
+        if fingerprint is None and path.exists() and self.dataset != SAMPLED:
+            raise InputError(f"{path}: damaged or truncated statistics; delete the file")
+        return fingerprint in ("", self.ledger.fingerprint)
+
+    def _corpus(self) -> Corpus:
+        source, size = self.dataset, self.size
+        if source in HOST_DATASETS:
+            log.warning("No cached %r statistics; using text sampled from the model", source)
+            source = size = None
+        samples = self._home / "samples" / self.ledger.fingerprint
+        source = None if source == SAMPLED else source
+        return open_corpus(self.network, self.prompter, source, size, samples)
+
+    def _fill(self, corpus: Corpus, layers: Sequence[int]) -> Shelf:
+        fingerprint, projection = self.ledger.fingerprint, self.network.projection
+        shelf = Shelf(self._home, self._model_name, corpus.name, corpus.size)
+        others = shelf.path("").parent.glob("*.npz")
+        if any(stored_fingerprint(path) not in (None, fingerprint) for path in others):
+            # Another model of the same name came first, and keeps its files.
+            shelf = Shelf(self._home, f"{shelf.model}-{fingerprint}", corpus.name, corpus.size)
+
+        paths = {layer: shelf.path(projection(layer)) for layer in layers}
+        if missing := [n for n, path in paths.items() if stored_fingerprint(path) != fingerprint]:
+            log.info("Collecting %s statistics, once, into %s", corpus.name, shelf.path("").parent)
+            moments = collect_moments(self.network, corpus.passages(), missing)
+            for layer, moment in zip(missing, moments, strict=True):
+                save_moment(paths[layer], moment, corpus.size, fingerprint)
+        return shelf
+
+    def _spectrum(self, path: Path) -> Spectrum:
+        """The decomposition of a moment, cached beside it until that file changes."""
+        cached, status = path.with_suffix(".eigh.safetensors"), path.stat()
+        stamp = {
+            "format_version": str(FORMAT_VERSION),
+            "source": f"{self.network.key_size} {status.st_size} {status.st_mtime_ns}",
+        }
+        with suppress(OSError, SafetensorError), safe_open(cached, "pt") as stored:
+            if stored.metadata() == stamp:
+                return Spectrum(stored.get_tensor("values"), stored.get_tensor("vectors"))
+        moment = load_moment(path, self.network.key_size).mean()
+        spectrum = Spectrum.of(moment.to(self.network.device)).to("cpu")
+        # A shared folder of statistics may be read-only.
+        with suppress(OSError, SafetensorError), replacing(cached) as scratch:
+            save_file(vars(spectrum), scratch, stamp)
+        return spectrum

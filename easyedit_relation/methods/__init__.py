@@ -1,0 +1,1 @@
+"""The editing methods. `table` lists them."""

@@ -1,0 +1,162 @@
+"""Locate-then-edit: find a target for each request, then spread it over the layers."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import torch
+from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
+from torch import Tensor
+
+from ..data.requests import Request
+from ..engine.delta import Update
+from ..engine.history import KeyHistory
+from ..engine.prompter import Encoded, FactToken
+from ..engine.readers import LayerReader
+from ..engine.solve import Spectrum
+from ..engine.targets import Goal, Objective, optimise_targets
+from ..engine.workspace import Workspace
+from .hparams import HyperParams
+
+PREFIXES = 5
+#: Further prefixes, which no target or update is fitted on.
+FRESH_PREFIXES = 2
+
+
+@dataclass(frozen=True)
+class LayerProblem:
+    """Change one layer so that the value at each key moves by its residual. A row a request."""
+
+    requests: Sequence[Request]
+    keys: Tensor
+    residuals: Tensor
+    #: Requests by contexts by dimensions: the key of the bare prompt, then after fresh prefixes.
+    probe_keys: Tensor
+    history: KeyHistory
+    spectrum: Spectrum
+
+
+@dataclass(kw_only=True)
+class LocateHyperParams(HyperParams):
+    fact_token: FactToken = "subject_last"
+    v_num_grad_steps: PositiveInt = 20
+    v_lr: PositiveFloat | None = None
+    v_loss_layer: int | None = None
+    v_weight_decay: NonNegativeFloat = 0.5
+    v_stop_loss: NonNegativeFloat = 0.05
+    clamp_norm_factor: PositiveFloat = 0.75
+    kl_factor: NonNegativeFloat = 0.0625
+    context_prefixes: list[str] | None = None
+
+    def solve(self, problem: LayerProblem) -> Update:
+        raise NotImplementedError
+
+    def prepare(self, work: Workspace) -> None:
+        self.statistics(work).spectra(self.layers_of(work.network))
+
+    def edit(self, work: Workspace, requests: Sequence[Request]) -> None:
+        plan = Plan(work, requests, self)
+        for layer, problem in plan.problems(plan.targets()):
+            work.write(layer, self.solve(problem))
+
+
+class Plan:
+    """The requests of a batch in tokens, and the steps that these methods have in common."""
+
+    def __init__(
+        self, work: Workspace, requests: Sequence[Request], hparams: LocateHyperParams
+    ) -> None:
+        self.work, self.requests, self.hparams = work, requests, hparams
+        network = work.network
+        self.layers = hparams.layers_of(network)
+        self.loss_layer = network.depth - 1 if hparams.v_loss_layer is None else hparams.v_loss_layer
+        network.check_layers("v_loss_layer", [self.loss_layer])
+        self.spectra = hparams.statistics(work).spectra(self.layers)
+
+        sampled = work.prefixes(PREFIXES + FRESH_PREFIXES, hparams.seed)
+        given = hparams.context_prefixes
+        self.prefixes = sampled[:PREFIXES] if given is None else given
+        self.fresh_prefixes = sampled[PREFIXES:]
+        #: The tokens that decide each request's key.
+        self.labels = [self._encode(request).up_to(hparams.fact_token) for request in requests]
+        work.recording.batch.collided = self._collisions()
+
+    def targets(self) -> Tensor:
+        """What the last edited block should put out for each request."""
+        hparams, prompter = self.hparams, self.work.prompter
+        goals, owners, weights = [], [], []
+        for row, request in enumerate(self.requests):
+            essence = prompter.encode(f"{request.subject} is a", request.subject)
+            for answer, weight in request.answers:
+                examples = (self._encode(request, p, answer) for p in ["", *self.prefixes])
+                goals.append(Goal(tuple(examples), essence))
+                owners.append(row)
+                weights.append(weight)
+        objective = Objective(
+            layer=self.layers[-1],
+            loss_layer=self.loss_layer,
+            fact_token=hparams.fact_token,
+            steps=hparams.v_num_grad_steps,
+            learning_rate=hparams.v_lr,
+            weight_decay=hparams.v_weight_decay,
+            kl_factor=hparams.kl_factor,
+            clamp_norm_factor=hparams.clamp_norm_factor,
+            stop_loss=hparams.v_stop_loss,
+            precision=hparams.precision,
+        )
+        found = optimise_targets(self.work.network, goals, objective)
+        weighted = found * found.new_tensor(weights)[:, None]
+        blended = found.new_zeros(len(self.requests), found.shape[1])
+        return blended.index_add(0, torch.tensor(owners, device=found.device), weighted)
+
+    def shortfalls(self, targets: Tensor) -> Tensor:
+        """How far the model now is from each target."""
+        return targets - LayerReader(self.work.network, self.labels).outputs(self.layers[-1])
+
+    def problems(
+        self, targets: Tensor, rows: Sequence[int] = ()
+    ) -> Iterator[tuple[int, LayerProblem]]:
+        """Each layer's problem, posed after the caller has written the layer before it.
+
+        With `rows`, only those requests take part, and `targets` are theirs.
+        """
+        work, network = self.work, self.work.network
+        rows = rows or range(len(self.requests))
+        requests, labels = [self.requests[i] for i in rows], [self.labels[i] for i in rows]
+        contexts = ["", *self.prefixes, *self.fresh_prefixes]
+        sequences = [
+            self._encode(request, prefix).up_to(self.hparams.fact_token)
+            for request in requests
+            for prefix in contexts
+        ]
+        in_context, bare = LayerReader(network, sequences), LayerReader(network, labels)
+        for done, layer in enumerate(self.layers):
+            in_context.settle(layer)
+            bare.settle(layer)
+            read = in_context.keys(layer).unflatten(0, (-1, len(contexts)))
+            plain, prefixed, fresh = read.split([1, len(self.prefixes), FRESH_PREFIXES], dim=1)
+            keys = mean_key(plain, prefixed)
+            residuals = (targets - bare.outputs(self.layers[-1])) / (len(self.layers) - done)
+
+            name = network.projection(layer)
+            history = work.ledger.histories[name].without(set(labels))
+            work.recording.protect(name, labels, keys)
+            probes = torch.cat([plain, fresh], dim=1)
+            spectrum = self.spectra[layer]
+            yield layer, LayerProblem(requests, keys, residuals, probes, history, spectrum)
+
+    def _encode(self, request: Request, prefix: str = "", answer: str = "") -> Encoded:
+        encode = self.work.prompter.encode
+        return encode(request.prompt, request.subject, answer, prefix)
+
+    def _collisions(self) -> list[int]:
+        sharing = defaultdict(list)
+        for label, request in zip(self.labels, self.requests, strict=True):
+            sharing[label].append(request)
+        rivals = (group for group in sharing.values() if len({(*r.answers,) for r in group}) > 1)
+        return sorted({request.position for group in rivals for request in group})
+
+
+def mean_key(plain: Tensor, prefixed: Tensor) -> Tensor:
+    """As in EasyEdit, the bare prompt weighs as much as all the prefixes together."""
+    return (plain[:, 0] + prefixed.mean(1)) / 2 if prefixed.shape[1] else plain[:, 0]

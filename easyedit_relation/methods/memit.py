@@ -1,0 +1,22 @@
+"""MEMIT: least squares that pays for moving the values of ordinary text."""
+
+from dataclasses import dataclass
+
+from pydantic import PositiveFloat
+
+from ..engine.delta import Update
+from ..engine.solve import LeastSquares
+from .locate import LayerProblem, LocateHyperParams
+
+
+@dataclass(kw_only=True)
+class MEMITHyperParams(LocateHyperParams):
+    name = "MEMIT"
+
+    alg_name: str = "FastMEMIT"
+    mom2_update_weight: PositiveFloat = 15_000.0
+
+    def solve(self, problem: LayerProblem) -> Update:
+        directions = problem.spectrum.divide(problem.keys, self.mom2_update_weight)
+        system = LeastSquares(problem.keys, directions)
+        return system.update(system.fit(problem.residuals))

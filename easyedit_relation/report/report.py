@@ -1,0 +1,86 @@
+"""The result of a run, as `report.json` holds it."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from .. import __version__
+from ..data.datasets import CaseSet
+from ..metrics.relation import Observation, case_scores
+
+FORMAT_VERSION = 1
+REPORT_FILE = "report.json"
+
+
+def versions() -> dict[str, str]:
+    libraries = {name: version(name) for name in ("torch", "transformers", "peft")}
+    return {"easyedit-relation": __version__, **libraries}
+
+
+@dataclass
+class Report:
+    method: str | None
+    model: str
+    seed: int
+    #: Metrics under "before" and "after", and numbers of cases under "counts".
+    summary: dict[str, dict[str, float]]
+    #: An entry for each input record, in order.
+    cases: list[dict[str, Any]]
+    settings: dict[str, Any]
+    seconds: dict[str, float]
+    #: The name and size of the corpus that the statistics came from.
+    statistics: dict[str, Any] | None = None
+    versions: dict[str, str] = field(default_factory=versions)
+    format_version: int = FORMAT_VERSION
+
+    @property
+    def before(self) -> dict[str, float]:
+        return self.summary["before"]
+
+    @property
+    def after(self) -> dict[str, float]:
+        return self.summary["after"]
+
+    @property
+    def failed(self) -> list[dict[str, Any]]:
+        return [case for case in self.cases if case["status"] == "failed"]
+
+    def save(self, folder: Path) -> None:
+        text = json.dumps(asdict(self), indent=1, ensure_ascii=False)
+        (folder / REPORT_FILE).write_text(text, encoding="utf-8")
+
+    def __str__(self) -> str:
+        from .terminal import as_text, summary_of
+
+        return as_text(summary_of(self))
+
+
+def case_entries(
+    cases: CaseSet,
+    statuses: dict[int, str],
+    collided: set[int],
+    before: Sequence[Observation] = (),
+    after: Sequence[Observation] = (),
+) -> list[dict[str, Any]]:
+    entries: list[dict[str, Any]] = [{**asdict(s), "status": "skipped"} for s in cases.skipped]
+    for index, (position, case) in enumerate(cases.cases.items()):
+        entry = {"position": position, "status": statuses[position]}
+        entry |= case.model_dump(include={"subject", "object", "old_prompt", "new_prompt"})
+        entry |= {"replacement": case.replacement, "keys_collide": position in collided}
+        for phase, observations in (("before", before), ("after", after)):
+            if observations:
+                entry[phase] = _describe(observations[index], before[index])
+        entries.append(entry)
+    return sorted(entries, key=lambda entry: entry["position"])
+
+
+def _describe(seen: Observation, unedited: Observation) -> dict[str, Any]:
+    said = {
+        name: [{"prompt": reply.question.prompt, "said": reply.text} for reply in replies]
+        for name, replies in seen.replies.items()
+        if replies
+    }
+    return {"said": said, "scores": case_scores(seen, unedited)}
