@@ -10,6 +10,7 @@ _HOMES = {
     "register": "host.plugin",
     "HostEditorHyperParams": "host.editors",
     "RelationEditor": "editor",
+    "compare": "comparison",
     "RelationCase": "data.cases",
     "ReEditBenchDataset": "data.datasets",
     "read_cases": "data.datasets",

@@ -18,6 +18,7 @@ from .data.files import PROSE, PathLike, read_paragraphs
 from .engine.export import load_edit, save_edit
 from .engine.ledger import Batch, Ledger, Recording
 from .engine.loading import load_model
+from .engine.memory import PeakMemory
 from .engine.progress import progress
 from .engine.workspace import Workspace
 from .methods.apply import apply_to_model, check_fits, failures
@@ -91,7 +92,7 @@ class RelationEditor:
             self.hparams.prepare(work)
         collided: set[int] = set()
         log.info("Making %d edits with %s", len(requests), method_name(self.hparams))
-        with self._stage("edit"):
+        with self._stage("edit"), PeakMemory() as peak:
             for start in progress(range(0, len(requests), size), "Batches"):
                 batch = requests[start : start + size]
                 apply_to_model(self.model, self.tokenizer, batch, self.hparams)
@@ -103,7 +104,9 @@ class RelationEditor:
                 with self._workspace() as work:
                     failed = {r.position for r in failures(work, requests, self.hparams.forgets)}
         statuses = {position: "failed" if position in failed else "edited" for position in found.cases}
-        return self._report(found, method_name(self.hparams), statuses, collided, evaluate)
+        report = self._report(found, method_name(self.hparams), statuses, collided, evaluate)
+        report.peak_memory_bytes = peak.bytes
+        return report
 
     def evaluate(self, cases: Cases, **options: Any) -> Report:
         """Score the unedited model and, if it has edits, the model as it is."""

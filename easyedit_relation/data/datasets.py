@@ -44,11 +44,13 @@ class CaseSet:
         arguments = {
             name: column for name, column in columns.items() if name in RelationCase.model_fields
         }
+        # The host takes a paraphrase for every prompt or for none.
+        rephrased = [row.get("rephrase_prompt") for row in rows]
         return {
             **arguments,
             "prompts": columns["prompt"],
             "target_new": columns["target_new"],
-            "rephrase_prompts": [row.get("rephrase_prompt") for row in rows],
+            "rephrase_prompts": rephrased if all(rephrased) else None,
             "locality_inputs": {"neighborhood": neighbourhood},
         }
 

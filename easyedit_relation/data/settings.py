@@ -23,7 +23,10 @@ def _is_yaml(path: PathLike) -> bool:
 
 
 def read_settings(path: PathLike) -> dict[str, Any]:
-    text = read_text(path, MAX_YAML_BYTES)
+    return parse_settings(read_text(path, MAX_YAML_BYTES), path)
+
+
+def parse_settings(text: str, path: PathLike) -> dict[str, Any]:
     try:
         _check_limits(text, path)
         settings, document = yaml.safe_load(text), yaml.compose(text, yaml.SafeLoader)

@@ -5,8 +5,9 @@ and a step recomputes only what the shift can reach: later tokens, in higher lay
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from itertools import accumulate
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate, chain
 
 import torch
 from torch import Tensor
@@ -16,7 +17,7 @@ from .network import Network
 from .packs import Memory, Pack
 from .progress import progress
 from .prompter import Encoded, FactToken
-from .tree import ROOT, TokenTree, within_budget
+from .tree import ROOT, Tokens, TokenTree, within_budget
 
 RELATIVE_LEARNING_RATE = 0.2
 
@@ -41,6 +42,8 @@ class Objective:
     kl_factor: float
     clamp_norm_factor: float
     stop_loss: float
+    #: How many of the context prefixes a step reads, in turn. Without a number, all.
+    prefixes_per_step: int | None
     precision: Precision
 
 
@@ -56,15 +59,38 @@ def optimise_targets(network: Network, goals: Sequence[Goal], objective: Objecti
     return targets[[distinct[goal] for goal in goals]]
 
 
-@dataclass
+@dataclass(frozen=True)
 class _Branches:
-    """One goal's part of the tree: its nodes from the fact's token on."""
+    """One goal's part of the tree. Each path runs from the fact's token on."""
 
-    nodes: dict[int, None] = field(default_factory=dict)
-    shifted: list[int] = field(default_factory=list)
-    readouts: list[int] = field(default_factory=list)
-    labels: list[int] = field(default_factory=list)
-    essence: int = ROOT
+    paths: list[list[int]]
+    answers: list[Tokens]
+    essence: int
+
+    def sample(self, step: int, prefixes: int | None) -> "_Branches":
+        """The bare prompt, and the prefixes whose turn it is."""
+        available = len(self.paths) - 1
+        if prefixes is None or prefixes >= available:
+            return self
+        kept = [0, *(1 + (step * prefixes + i) % available for i in range(prefixes))]
+        return _Branches([self.paths[i] for i in kept], [self.answers[i] for i in kept], self.essence)
+
+    @cached_property
+    def nodes(self) -> list[int]:
+        return list(dict.fromkeys([*chain(*self.paths), self.essence]))
+
+    @property
+    def shifted(self) -> list[int]:
+        return list(dict.fromkeys([*(path[0] for path in self.paths), self.essence]))
+
+    @property
+    def readouts(self) -> list[int]:
+        pairs = zip(self.paths, self.answers, strict=True)
+        return [node for path, answer in pairs for node in path[-len(answer) :]]
+
+    @property
+    def labels(self) -> list[int]:
+        return list(chain(*self.answers))
 
 
 class _Wave:
@@ -83,24 +109,15 @@ class _Wave:
         self.memory = Memory(len(self.tree))
 
     def _graft(self, goal: Goal, owner: int) -> _Branches:
-        branches = _Branches()
+        fact_token = self.objective.fact_token
 
-        def add(tokens: tuple[int, ...], position: int) -> list[int]:
+        def add(tokens: Tokens, position: int) -> list[int]:
             shared = self.tree.add(tokens[:position])
-            own = self.tree.add(tokens[position:], shared[-1] if shared else ROOT, owner)
-            branches.nodes.update(dict.fromkeys(own))
-            if own[0] not in branches.shifted:
-                branches.shifted.append(own[0])
-            return own
+            return self.tree.add(tokens[position:], shared[-1] if shared else ROOT, owner)
 
-        for example in goal.examples:
-            position = example.position(self.objective.fact_token)
-            own = add(example.prompt + example.answer[:-1], position)
-            branches.readouts += own[-len(example.answer) :]
-            branches.labels += example.answer
-        essence = goal.essence.up_to(self.objective.fact_token)
-        (branches.essence,) = add(essence, len(essence) - 1)
-        return branches
+        paths = [add(e.prompt + e.answer[:-1], e.position(fact_token)) for e in goal.examples]
+        (essence,) = add(goal.essence.up_to(fact_token), goal.essence.position(fact_token))
+        return _Branches(paths, [example.answer for example in goal.examples], essence)
 
     def optimise(self) -> Tensor:
         network, objective = self.network, self.objective
@@ -113,7 +130,7 @@ class _Wave:
             active = list(range(len(shifts)))
             # EasyEdit's last step only measures the loss, so it is left out.
             for step in progress(range(objective.steps - 1), "Optimising targets"):
-                active, move.grad = self._descend(active, shifts, first=step == 0)
+                active, move.grad = self._descend(active, shifts, step)
                 if not active:
                     break
                 move.zero_()
@@ -136,10 +153,11 @@ class _Wave:
             pack = Pack(self.network, self.tree, constant, self.memory, remember=True)
             pack.run(self.states[constant], self.upper, only=self._tensor([0]))
 
-    def _descend(self, active: list[int], shifts: Tensor, first: bool) -> tuple[list[int], Tensor]:
+    def _descend(self, active: list[int], shifts: Tensor, step: int) -> tuple[list[int], Tensor]:
         """The goals that are not yet met, and the gradient of every shift."""
         gradient = torch.zeros_like(shifts)
-        sizes = {goal: len(self.branches[goal].nodes) for goal in active}
+        read = {g: self.branches[g].sample(step, self.objective.prefixes_per_step) for g in active}
+        sizes = {goal: len(branches.nodes) for goal, branches in read.items()}
         # Even passes, because a small last one would use the matrix units badly.
         passes = -(-sum(sizes.values()) // self.network.token_budget)
         budget = sum(sizes.values()) // passes + max(sizes.values())
@@ -147,15 +165,14 @@ class _Wave:
         for group in within_budget(active, sizes.__getitem__, budget):
             with torch.enable_grad():
                 own = shifts[group].requires_grad_()
-                loss = self._losses(group, own, first)
+                loss = self._losses({goal: read[goal] for goal in group}, own, step == 0)
                 (gradient[group],) = torch.autograd.grad(loss.sum(), own)
             losses.append(loss.detach())
         met = (torch.cat(losses) < self.objective.stop_loss).tolist()
         return [goal for goal, done in zip(active, met, strict=True) if not done], gradient
 
-    def _losses(self, group: list[int], shifts: Tensor, first: bool) -> Tensor:
-        objective = self.objective
-        members = [self.branches[goal] for goal in group]
+    def _losses(self, read: dict[int, _Branches], shifts: Tensor, first: bool) -> Tensor:
+        objective, group, members = self.objective, list(read), list(read.values())
         labels = self._tensor([label for branches in members for label in branches.labels])
         log_probs = self._predict(members, shifts).log_softmax(1)
         answers, essences = log_probs.split([len(labels), len(group)])

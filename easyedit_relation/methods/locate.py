@@ -44,6 +44,7 @@ class LocateHyperParams(HyperParams):
     v_loss_layer: int | None = None
     v_weight_decay: NonNegativeFloat = 0.5
     v_stop_loss: NonNegativeFloat = 0.05
+    v_prefixes_per_step: PositiveInt | None = None
     clamp_norm_factor: PositiveFloat = 0.75
     kl_factor: NonNegativeFloat = 0.0625
     context_prefixes: list[str] | None = None
@@ -102,6 +103,7 @@ class Plan:
             kl_factor=hparams.kl_factor,
             clamp_norm_factor=hparams.clamp_norm_factor,
             stop_loss=hparams.v_stop_loss,
+            prefixes_per_step=hparams.v_prefixes_per_step,
             precision=hparams.precision,
         )
         found = optimise_targets(self.work.network, goals, objective)

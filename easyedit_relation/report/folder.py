@@ -8,6 +8,7 @@ from tempfile import TemporaryDirectory
 
 from ..data.errors import InputError
 
+REPORT_FILE = "report.json"
 #: All that a command may write. The report comes last, so it marks a whole result.
 RESULTS = (
     "adapter",
@@ -15,7 +16,7 @@ RESULTS = (
     "edit.safetensors",
     "comparison.md",
     "comparison.json",
-    "report.json",
+    REPORT_FILE,
 )
 
 

@@ -7,12 +7,15 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+from rich.console import RenderableType
+
 from .. import __version__
 from ..data.datasets import CaseSet
 from ..metrics.relation import Observation, case_scores
+from .folder import REPORT_FILE
+from .terminal import as_text, summary_of
 
 FORMAT_VERSION = 1
-REPORT_FILE = "report.json"
 
 
 def versions() -> dict[str, str]:
@@ -31,6 +34,7 @@ class Report:
     cases: list[dict[str, Any]]
     settings: dict[str, Any]
     seconds: dict[str, float]
+    peak_memory_bytes: int | None = None
     #: The name and size of the corpus that the statistics came from.
     statistics: dict[str, Any] | None = None
     versions: dict[str, str] = field(default_factory=versions)
@@ -52,10 +56,11 @@ class Report:
         text = json.dumps(asdict(self), indent=1, ensure_ascii=False)
         (folder / REPORT_FILE).write_text(text, encoding="utf-8")
 
-    def __str__(self) -> str:
-        from .terminal import as_text, summary_of
+    def __rich__(self) -> RenderableType:
+        return summary_of(self)
 
-        return as_text(summary_of(self))
+    def __str__(self) -> str:
+        return as_text(self)
 
 
 def case_entries(

@@ -70,11 +70,11 @@ def _examples(report: "Report") -> Table:
     for case in [case for case in report.cases if "before" in case][:EXAMPLES]:
         for kind in ("old", "new"):
             replies = (case[phase]["said"][f"{kind}_prompt"][0]["said"] for phase in phases)
-            table.add_row(kind, *map(_plain, [case[f"{kind}_prompt"], *replies]))
+            table.add_row(kind, *map(plain, [case[f"{kind}_prompt"], *replies]))
     return table
 
 
-def _plain(text: str) -> Text:
+def plain(text: str) -> Text:
     """Users' and models' text, with no markup or terminal escape left to act on."""
     return Text("".join(c for c in " ".join(text.split()) if c.isprintable()))
 

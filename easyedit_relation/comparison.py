@@ -1,0 +1,69 @@
+"""Several methods on the same cases, seed and statistics, each from the unedited model."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+from typing import Any
+
+from .data.datasets import Cases, CaseSet
+from .data.files import PROSE, PathLike
+from .editor import RelationEditor
+from .methods.table import parse_method
+from .report.comparison import Comparison, Row
+
+log = logging.getLogger(__name__)
+
+
+def compare(
+    cases: Cases,
+    model: str,
+    methods: Sequence[str],
+    hparams: Mapping[str, PathLike] | None = None,
+    *,
+    limit: int | None = None,
+    skip_invalid: bool = False,
+    use_replacement: bool = False,
+    perplexity_text: PathLike = PROSE,
+    **settings: Any,
+) -> Comparison:
+    """`hparams` gives YAMLs for some of the methods; further keywords are settings for all.
+
+    Each method runs in a process of its own, so that its memory is measured alone and its
+    failure spoils no other row. A script must call this under `if __name__ == "__main__"`.
+    """
+    for method in methods:
+        parse_method(method)
+    settings = {**settings, "perplexity_text": perplexity_text}
+    unedited = RelationEditor(model, **settings)
+    found = unedited.read(
+        cases, limit=limit, skip_invalid=skip_invalid, use_replacement=use_replacement
+    )
+    baseline = unedited.evaluate(found)
+    del unedited
+
+    rows = [Row("unedited", baseline.before)]
+    for method in methods:
+        log.info("Running %s", method)
+        path = (hparams or {}).get(method)
+        try:
+            with ProcessPoolExecutor(1, get_context("spawn")) as process:
+                rows.append(process.submit(_run, found, model, method, path, settings).result())
+        except Exception as error:
+            rows.append(Row(method, error=f"{type(error).__name__}: {error}"))
+    return Comparison(model, baseline.seed, baseline.summary["counts"], rows)
+
+
+def _run(
+    cases: CaseSet, model: str, method: str, path: PathLike | None, settings: dict[str, Any]
+) -> Row:
+    logging.disable(logging.WARNING)
+    report = RelationEditor(model, method, path, **settings).edit(cases)
+    return Row(
+        method,
+        report.after,
+        report.seconds["edit"],
+        report.peak_memory_bytes,
+        report.settings,
+        report.statistics,
+    )

@@ -1,0 +1,72 @@
+"""EasyEdit's own editors as methods of ours, so that FE can go on top and `compare` can run them."""
+
+import io
+from collections.abc import Sequence
+from contextlib import ExitStack, redirect_stdout
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from ..data.errors import InputError, unknown_name
+from ..data.requests import Request
+from ..data.settings import read_settings
+from ..engine.delta import Update, matrix_of
+from ..engine.workspace import Workspace
+from ..methods.hparams import HyperParams
+from ..methods.table import HOST_EDITORS
+from .access import need, seed_host
+from .drivers import DRIVERS
+
+
+@dataclass(kw_only=True)
+class HostEditorHyperParams(HyperParams):
+    """The settings of the host's editor `alg_name`. Those that we do not share are in `extra`."""
+
+    name = "EasyEdit"
+
+    alg_name: str = "AlphaEdit"
+    extra: dict[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def from_settings(cls, settings: dict[str, Any], folder: Path) -> "HostEditorHyperParams":
+        if (alg_name := settings.get("alg_name")) not in HOST_EDITORS:
+            raise unknown_name("EasyEdit editor", str(alg_name), HOST_EDITORS)
+        # LoRA's YAMLs say "all layers" with an empty list.
+        shared = {k: v for k, v in settings.items() if k in cls.setting_names() and v != []}
+        return cls(**shared, extra={k: v for k, v in settings.items() if k not in shared})
+
+    @classmethod
+    def like(cls, editor: str, twin: HyperParams, path: Path | None) -> "HostEditorHyperParams":
+        """Settings that follow one of our methods', except where the YAML at `path` has its own."""
+        accepted = {setting.name for setting in fields(need(DRIVERS[editor].hparams_class))}
+        settings = {
+            name: value
+            for name, value in twin.to_dict().items()
+            if value is not None and (name in accepted or name in cls.setting_names())
+        }
+        settings |= DRIVERS[editor].departures(twin) | (read_settings(path) if path else {})
+        return cls.from_settings({**settings, "alg_name": editor}, Path())
+
+    def prepare(self, work: Workspace) -> None:
+        DRIVERS[self.alg_name](work, self).native()
+
+    def edit(self, work: Workspace, requests: Sequence[Request]) -> None:
+        if self.use_chat_template:
+            raise InputError(f"EasyEdit's {self.alg_name} does not apply chat templates")
+        driver, model = DRIVERS[self.alg_name](work, self), work.network.model
+        before = {name: matrix_of(model, name).clone() for name in driver.modules()}
+        seed_host(self.seed)
+        try:
+            # The host prints a line at every step.
+            with ExitStack() as patches, redirect_stdout(io.StringIO()), torch.enable_grad():
+                driver.run(requests, patches)
+            changes = {name: matrix_of(model, name).float() - before[name] for name in before}
+        finally:
+            # Written again through the ledger, the change can be undone and saved like any other.
+            for name, matrix in before.items():
+                matrix_of(model, name).copy_(matrix)
+            model.zero_grad()
+        for name, change in changes.items():
+            work.recording.write(name, Update(None, change))
