@@ -19,6 +19,8 @@ _HOMES = {
     "last_batch": "methods.apply",
     "load_hparams": "methods.table",
     "hparams_for": "methods.table",
+    "RelinkHyperParams": "methods.relink.method",
+    "apply_relink_to_model": "methods.relink.method",
     "SPaEditHyperParams": "methods.spaedit",
     "apply_spaedit_to_model": "methods.spaedit",
     "FEHyperParams": "methods.fe",

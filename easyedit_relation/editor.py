@@ -31,7 +31,7 @@ from .report.report import Report, case_entries
 
 log = logging.getLogger(__name__)
 
-DEFAULT_METHOD = "spaedit+fe"
+DEFAULT_METHOD = "relink"
 
 
 class RelationEditor:
@@ -84,12 +84,16 @@ class RelationEditor:
         options.setdefault("batch_size", self.hparams.batch_size)
         return read_cases(cases, check=check, **options)
 
+    def prepare(self) -> None:
+        """Find or compute the statistics now. `edit` would do so itself."""
+        with self._stage("statistics"), self.workspace() as work:
+            self.hparams.prepare(work)
+
     def edit(self, cases: Cases, evaluate: bool = True, **options: Any) -> Report:
         """Make the edits in batches and keep them. Scores are taken after the last batch."""
         found, size = self.read(cases, **options), self.hparams.batch_size
         requests = found.requests()
-        with self._stage("statistics"), self._workspace() as work:
-            self.hparams.prepare(work)
+        self.prepare()
         collided: set[int] = set()
         log.info("Making %d edits with %s", len(requests), method_name(self.hparams))
         with self._stage("edit"), PeakMemory() as peak:
@@ -101,7 +105,7 @@ class RelationEditor:
             failed = set(latest.failed)
             if len(requests) > size:
                 # A later batch may have spoilt an earlier one.
-                with self._workspace() as work:
+                with self.workspace() as work:
                     failed = {r.position for r in failures(work, requests, self.hparams.forgets)}
         statuses = {position: "failed" if position in failed else "edited" for position in found.cases}
         report = self._report(found, method_name(self.hparams), statuses, collided, evaluate)
@@ -178,8 +182,8 @@ class RelationEditor:
         return seen, {**summarise(seen, unedited or seen), "perplexity": fluency}
 
     @contextmanager
-    def _workspace(self) -> Iterator[Workspace]:
-        """For work that changes no weights."""
+    def workspace(self) -> Iterator[Workspace]:
+        """The engine's view of the model, for work that changes no weights."""
         network, prompter = self.hparams.open(self.model, self.tokenizer)
         with network.frozen():
             yield Workspace(network, prompter, Recording(Ledger.of(self.model), Batch()))

@@ -22,6 +22,8 @@ class Request:
     replacement: str | None = None
     #: The record's position in the user's input, from 1.
     position: int = 1
+    #: Passages that state the new fact, for methods that learn from one.
+    context: tuple[str, ...] = ()
     #: Whether FE made this request out of an old prompt.
     forgets: bool = False
     #: A second answer, and how far to move from `target` towards it.
@@ -63,6 +65,7 @@ class _HostRequest(BaseModel):
     target_new: Name
     old_prompt: Text | None = None
     replacement: Name | None = None
+    context: Text | list[Text] | None = None
 
     def fill(self, prompt: str) -> str:
         # EasyEdit lets "{}" stand for the subject. Beside the subject, braces are text.
@@ -78,7 +81,8 @@ def parse_request(record: Mapping[str, Any] | Request, position: int = 1) -> Req
         given = _HostRequest.model_validate(record)
     old_prompt = given.old_prompt and given.fill(given.old_prompt)
     prompt = given.fill(given.prompt)
-    return Request(prompt, given.subject, given.target_new, old_prompt, given.replacement, position)
+    context = (given.context,) if isinstance(given.context, str) else tuple(given.context or ())
+    return Request(prompt, given.subject, given.target_new, old_prompt, given.replacement, position, context)
 
 
 class Screen:

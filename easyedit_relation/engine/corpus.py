@@ -42,7 +42,7 @@ def open_corpus(
     if source is None:
 
         def sampled() -> list[Tokens]:
-            path = samples / f"{wanted}x{length}.json"
+            path = samples / f"passages-{wanted}x{length}.json"
             if not path.exists():
                 with replacing(path) as scratch:
                     texts = sample_passages(network, prompter, wanted, length)

@@ -5,7 +5,8 @@ from pathlib import Path
 
 import torch
 from safetensors import SafetensorError, safe_open
-from safetensors.torch import save_file
+from safetensors.torch import load_file, save_file
+from torch import Tensor
 from torch.nn.functional import pad
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 from transformers.pytorch_utils import Conv1D
@@ -57,16 +58,24 @@ def save_adapter(model: PreTrainedModel, delta: WeightDelta, folder: Path) -> No
 
 def _save_state(ledger: Ledger, path: Path) -> None:
     tensors, labels = {}, {}
-    for name, update in ledger.delta.items():
-        tensors[f"{name}:right"] = update.right.contiguous()
-        if update.left is not None:
-            tensors[f"{name}:left"] = update.left.contiguous()
+    for part, delta in (("delta", ledger.delta), ("provisional", ledger.batches[-1].provisional)):
+        for name, update in delta.items():
+            factors = {side: factor for side, factor in vars(update).items() if factor is not None}
+            tensors |= {f"{part}:{name}:{side}": f.clone(memory_format=torch.contiguous_format) for side, f in factors.items()}
     for name, history in ledger.histories.items():
         if history:
-            tensors[f"{name}:keys"], labels[name] = history.matrix(), list(history.keys)
-    tensors["labels"] = torch.frombuffer(bytearray(json.dumps(labels).encode()), dtype=torch.uint8)
+            tensors[f"keys:{name}"], labels[name] = history.matrix(), list(history.keys)
+    record = json.dumps({"labels": labels, "notes": ledger.notes})
+    # As a tensor, because the size of a header is limited.
+    tensors["record"] = torch.frombuffer(bytearray(record.encode()), dtype=torch.uint8)
     metadata = {"format_version": str(FORMAT_VERSION), "model_fingerprint": ledger.fingerprint}
     save_file(tensors, path, metadata)
+
+
+def _delta_in(tensors: dict[str, Tensor], part: str) -> WeightDelta:
+    names = sorted({key.split(":")[1] for key in tensors if key.startswith(f"{part}:")})
+    factors = {n: (tensors.get(f"{part}:{n}:left"), tensors[f"{part}:{n}:right"]) for n in names}
+    return WeightDelta({name: Update(*pair) for name, pair in factors.items()})
 
 
 def load_edit(model: PreTrainedModel, folder: Path) -> None:
@@ -74,7 +83,8 @@ def load_edit(model: PreTrainedModel, folder: Path) -> None:
     path, ledger = folder / EDIT_FILE, Ledger.of(model)
     try:
         with safe_open(path, "pt") as stored:
-            metadata, tensors = stored.metadata() or {}, {k: stored.get_tensor(k) for k in stored.keys()}  # noqa: SIM118
+            metadata = stored.metadata() or {}
+        tensors = load_file(path)
     except (OSError, SafetensorError) as error:
         raise InputError(f"{path}: not a saved edit ({error})") from error
     if (version := metadata.get("format_version")) != str(FORMAT_VERSION):
@@ -84,8 +94,11 @@ def load_edit(model: PreTrainedModel, folder: Path) -> None:
     if ledger.batches:
         raise InputError(f"{path}: the model already holds edits; undo them first")
 
+    record = json.loads(tensors["record"].numpy().tobytes())
     with ledger.recording() as recording:
-        for name in (key.removesuffix(":right") for key in tensors if key.endswith(":right")):
-            recording.write(name, Update(tensors.get(f"{name}:left"), tensors[f"{name}:right"]))
-        for name, labels in json.loads(tensors["labels"].numpy().tobytes()).items():
-            recording.protect(name, list(map(tuple, labels)), tensors[f"{name}:keys"])
+        for name, update in _delta_in(tensors, "delta").items():
+            recording.write(name, update)
+        for name, labels in record["labels"].items():
+            recording.protect(name, list(map(tuple, labels)), tensors[f"keys:{name}"])
+        recording.batch.provisional = _delta_in(tensors, "provisional")
+        recording.batch.notes = record["notes"]

@@ -33,6 +33,8 @@ class Batch:
     keys: dict[str, dict[Tokens, Tensor]] = field(default_factory=dict)
     #: The part of `delta` that the next batch should take back first.
     provisional: WeightDelta = field(default_factory=WeightDelta)
+    #: What a method wants to know at its next batch, as JSON. A later entry replaces an earlier.
+    notes: dict[str, Any] = field(default_factory=dict)
     #: The positions of the requests that did not take.
     failed: list[int] = field(default_factory=list)
     #: The positions of the requests whose key another one shares, with another target.
@@ -70,6 +72,7 @@ class Ledger:
     def _replay(self, batches: Sequence[Batch]) -> None:
         self.batches: list[Batch] = []
         self.delta = WeightDelta()
+        self.notes: dict[str, Any] = {}
         self.histories: dict[str, KeyHistory] = defaultdict(KeyHistory)
         for batch in batches:
             self.delta += batch.delta
@@ -77,6 +80,7 @@ class Ledger:
 
     def _enter(self, batch: Batch) -> None:
         self.batches.append(batch)
+        self.notes |= batch.notes
         for name, keys in batch.keys.items():
             self.histories[name] = self.histories[name].extended(keys)
 

@@ -37,13 +37,14 @@ def collect_moments(
     count = sum(map(len, passages))
     _check_count(count, network.key_size, "the corpus")
     totals = [torch.zeros(network.key_size, network.key_size, device=network.device) for _ in layers]
+    names = [network.projection(layer) for layer in layers]
     groups = list(within_budget(passages, len, 2 * network.token_budget))
     for group in progress(groups, "Collecting statistics"):
         tree = TokenTree()
         for owner, passage in enumerate(group):
             tree.add(passage, owner=owner)
         pack = Pack(network, tree)
-        found = pack.keys(pack.embeddings, range(max(layers) + 1), layers)
+        found = pack.inputs(pack.embeddings, range(max(layers) + 1), names)
         for total, keys in zip(totals, found, strict=True):
             total.addmm_(keys.T, keys)
     return [Moment(total.cpu(), count) for total in totals]

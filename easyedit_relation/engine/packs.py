@@ -83,14 +83,13 @@ class Pack:
         hidden = hidden.flatten(0, 1).to(self._network.device)
         return hidden[:count] if only is None else hidden[only]
 
-    def keys(self, hidden: Tensor, layers: range, wanted: Sequence[int]) -> list[Tensor]:
-        """What the MLP projection of each wanted layer reads, as `layers` run."""
+    def inputs(self, hidden: Tensor, layers: range, names: Sequence[str]) -> list[Tensor]:
+        """What each of the named modules reads, as `layers` run."""
         network = self._network
-        names = [network.projection(layer) for layer in wanted]
         with network.tracer(network.model, names, retain_input=True, retain_output=False) as seen:
             self.run(hidden, layers)
-        keys = (seen[name].input.flatten(0, -2)[: len(hidden)] for name in names)
-        return [layer_keys.to(network.device, torch.float32) for layer_keys in keys]
+        inputs = (seen[name].input.flatten(0, -2)[: len(hidden)] for name in names)
+        return [rows.to(network.device, torch.float32) for rows in inputs]
 
 
 def _visible_nodes(lineages: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -38,10 +38,11 @@ class LayerReader:
             part.hidden = part.pack.run(part.hidden, range(self._settled, layer))
         self._settled = layer
 
-    def keys(self, layer: int) -> Tensor:
+    def inputs(self, layer: int, module: str) -> Tensor:
+        """What a module of that layer reads."""
         layers = range(self._settled, layer + 1)
-        keys = [part.pack.keys(part.hidden, layers, [layer])[0][part.rows] for part in self._parts]
-        return torch.cat(keys)[self._unsort]
+        inputs = [p.pack.inputs(p.hidden, layers, [module])[0][p.rows] for p in self._parts]
+        return torch.cat(inputs)[self._unsort]
 
     def outputs(self, layer: int) -> Tensor:
         layers = range(self._settled, layer + 1)

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from safetensors import SafetensorError, safe_open
-from safetensors.torch import save_file
+from safetensors.torch import load_file, save_file
+from torch import Tensor
 
 from ..data.errors import InputError
 from ..data.files import replacing
@@ -61,15 +62,13 @@ class Statistics:
     host_collector: HostCollector | None = None
 
     def spectra(self, layers: Sequence[int]) -> dict[int, Spectrum]:
-        key = ("spectra", self.stats_dir, self.dataset, self.size, self.dtype, tuple(layers))
-        if key not in self.ledger.constants:
-            shelf = self.shelf(layers)
-            self.ledger.constants[key] = {
-                layer: self._spectrum(shelf.path(self.network.projection(layer)))
-                for layer in layers
-            }
-            self.ledger.constants["shelf"] = shelf
-        return self.ledger.constants[key]
+        settings = (self.stats_dir, self.dataset, self.size, self.dtype)
+        known = self.ledger.constants.setdefault(("spectra", *settings), {})
+        if missing := [layer for layer in layers if layer not in known]:
+            shelf = self.ledger.constants["shelf"] = self.shelf(missing)
+            for layer in missing:
+                known[layer] = self._spectrum(shelf.path(self.network.projection(layer)))
+        return {layer: known[layer] for layer in layers}
 
     def shelf(self, layers: Sequence[int]) -> Shelf:
         """A shelf that holds these layers, filled now if there is none."""
@@ -85,6 +84,15 @@ class Statistics:
                     self.host_collector(module, shelf.stats_dir, shelf.dataset, size)
                 return shelf
             return self._fill(self._corpus(), layers)
+
+    def sampled_text(self) -> Corpus:
+        """Passages that the unedited model wrote, whichever corpus the statistics are from."""
+        return open_corpus(self.network, self.prompter, None, None, self.own_folder)
+
+    @property
+    def own_folder(self) -> Path:
+        """Where anything else that is worked out from the unedited model may be cached."""
+        return self._home / "by-fingerprint" / self.ledger.fingerprint
 
     @property
     def _home(self) -> Path:
@@ -111,9 +119,8 @@ class Statistics:
         if source in HOST_DATASETS:
             log.warning("No cached %r statistics; using text sampled from the model", source)
             source = size = None
-        samples = self._home / "samples" / self.ledger.fingerprint
         source = None if source == SAMPLED else source
-        return open_corpus(self.network, self.prompter, source, size, samples)
+        return open_corpus(self.network, self.prompter, source, size, self.own_folder)
 
     def _fill(self, corpus: Corpus, layers: Sequence[int]) -> Shelf:
         fingerprint, projection = self.ledger.fingerprint, self.network.projection
@@ -133,17 +140,26 @@ class Statistics:
 
     def _spectrum(self, path: Path) -> Spectrum:
         """The decomposition of a moment, cached beside it until that file changes."""
-        cached, status = path.with_suffix(".eigh.safetensors"), path.stat()
-        stamp = {
-            "format_version": str(FORMAT_VERSION),
-            "source": f"{self.network.key_size} {status.st_size} {status.st_mtime_ns}",
-        }
-        with suppress(OSError, SafetensorError), safe_open(cached, "pt") as stored:
-            if stored.metadata() == stamp:
-                return Spectrum(stored.get_tensor("values"), stored.get_tensor("vectors"))
-        moment = load_moment(path, self.network.key_size).mean()
-        spectrum = Spectrum.of(moment.to(self.network.device)).to("cpu")
-        # A shared folder of statistics may be read-only.
-        with suppress(OSError, SafetensorError), replacing(cached) as scratch:
-            save_file(vars(spectrum), scratch, stamp)
-        return spectrum
+        status, width = path.stat(), self.network.key_size
+
+        def decompose() -> dict[str, Tensor]:
+            moment = load_moment(path, width).mean()
+            return vars(Spectrum.of(moment.to(self.network.device)))
+
+        source = f"{width} {status.st_size} {status.st_mtime_ns}"
+        return Spectrum(**cached_tensors(path.with_suffix(".eigh.safetensors"), source, decompose))
+
+
+def cached_tensors(
+    path: Path, source: str, compute: Callable[[], dict[str, Tensor]]
+) -> dict[str, Tensor]:
+    """The tensors at `path` if they were made from the same `source`, or else new ones."""
+    stamp = {"format_version": str(FORMAT_VERSION), "source": source}
+    with suppress(OSError, SafetensorError), safe_open(path, "pt") as stored:
+        if stored.metadata() == stamp:
+            return load_file(path)
+    tensors = {name: tensor.cpu().contiguous() for name, tensor in compute().items()}
+    # A shared folder of statistics may be read-only.
+    with suppress(OSError, SafetensorError), replacing(path) as scratch:
+        save_file(tensors, scratch, stamp)
+    return tensors

@@ -12,12 +12,12 @@ from itertools import accumulate, chain
 import torch
 from torch import Tensor
 
+from .frontier import TREE_BUDGETS, Frontier, even_passes
 from .hardware import Precision, fast_products
 from .network import Network
-from .packs import Memory, Pack
 from .progress import progress
 from .prompter import Encoded, FactToken
-from .tree import ROOT, Tokens, TokenTree, within_budget
+from .tree import Tokens, TokenTree, within_budget
 
 RELATIVE_LEARNING_RATE = 0.2
 
@@ -54,7 +54,7 @@ def optimise_targets(network: Network, goals: Sequence[Goal], objective: Objecti
     def size(goal: Goal) -> int:
         return sum(len(example.prompt) + len(example.answer) for example in goal.examples)
 
-    waves = within_budget(distinct, size, 12 * network.token_budget)
+    waves = within_budget(distinct, size, TREE_BUDGETS * network.token_budget)
     targets = torch.cat([_Wave(network, wave, objective).optimise() for wave in waves])
     return targets[[distinct[goal] for goal in goals]]
 
@@ -102,27 +102,21 @@ class _Wave:
         self.branches = [self._graft(goal, owner) for owner, goal in enumerate(goals)]
         self.upper = range(objective.layer + 1, network.depth)
 
-        whole = Pack(network, self.tree)
-        self.states = whole.run(whole.embeddings, range(self.upper.start))
+        moving = [node for branches in self.branches for node in branches.nodes]
+        self.frontier = Frontier(network, self.tree, moving, self.upper.start)
+        self.states = self.frontier.states
         self.initial = self.states[[branches.shifted[0] for branches in self.branches]].float()
         self.reference = self.initial.new_empty(len(goals), network.head.weight.shape[0])
-        self.memory = Memory(len(self.tree))
 
     def _graft(self, goal: Goal, owner: int) -> _Branches:
-        fact_token = self.objective.fact_token
-
-        def add(tokens: Tokens, position: int) -> list[int]:
-            shared = self.tree.add(tokens[:position])
-            return self.tree.add(tokens[position:], shared[-1] if shared else ROOT, owner)
-
-        paths = [add(e.prompt + e.answer[:-1], e.position(fact_token)) for e in goal.examples]
-        (essence,) = add(goal.essence.up_to(fact_token), goal.essence.position(fact_token))
+        fact_token, branch = self.objective.fact_token, self.tree.branch
+        paths = [branch(e.prompt + e.answer[:-1], e.position(fact_token), owner) for e in goal.examples]
+        (essence,) = branch(goal.essence.up_to(fact_token), goal.essence.position(fact_token), owner)
         return _Branches(paths, [example.answer for example in goal.examples], essence)
 
     def optimise(self) -> Tensor:
         network, objective = self.network, self.objective
         with fast_products([*network.blocks[self.upper.start :], network.head], objective.precision):
-            self._remember_constants()
             shifts = torch.zeros_like(self.initial)
             move = torch.zeros_like(shifts)
             optimiser, rates = torch.optim.Adam([move], lr=1.0), self._learning_rates()
@@ -147,22 +141,12 @@ class _Wave:
         smallest = torch.stack([sizes[branches.shifted].min() for branches in self.branches])
         return RELATIVE_LEARNING_RATE * smallest[:, None]
 
-    def _remember_constants(self) -> None:
-        moving = {node for branches in self.branches for node in branches.nodes}
-        if constant := [node for node in range(len(self.tree)) if node not in moving]:
-            pack = Pack(self.network, self.tree, constant, self.memory, remember=True)
-            pack.run(self.states[constant], self.upper, only=self._tensor([0]))
-
     def _descend(self, active: list[int], shifts: Tensor, step: int) -> tuple[list[int], Tensor]:
         """The goals that are not yet met, and the gradient of every shift."""
         gradient = torch.zeros_like(shifts)
         read = {g: self.branches[g].sample(step, self.objective.prefixes_per_step) for g in active}
-        sizes = {goal: len(branches.nodes) for goal, branches in read.items()}
-        # Even passes, because a small last one would use the matrix units badly.
-        passes = -(-sum(sizes.values()) // self.network.token_budget)
-        budget = sum(sizes.values()) // passes + max(sizes.values())
         losses = []
-        for group in within_budget(active, sizes.__getitem__, budget):
+        for group in even_passes(self.network, active, lambda goal: len(read[goal].nodes)):
             with torch.enable_grad():
                 own = shifts[group].requires_grad_()
                 loss = self._losses({goal: read[goal] for goal in group}, own, step == 0)
@@ -199,7 +183,7 @@ class _Wave:
         readouts = self._tensor([row_of[node] for b in members for node in b.readouts])
         essences = self._tensor([row_of[branches.essence] for branches in members])
 
-        pack = Pack(self.network, self.tree, nodes, self.memory)
+        pack = self.frontier.pack(nodes)
         hidden = self.states[nodes].index_add(0, shifted, shifts[owners].to(self.states.dtype))
         split = max(self.objective.loss_layer + 1, self.upper.start)
         if split == self.upper.stop:

@@ -36,6 +36,11 @@ class TokenTree:
             after = node
         return path
 
+    def branch(self, tokens: Sequence[int], start: int, owner: Hashable) -> list[int]:
+        """The nodes from position `start` on, which are the owner's. Those before are shared."""
+        shared = self.add(tokens[:start])
+        return self.add(tokens[start:], shared[-1] if shared else ROOT, owner)
+
     def lineages(self, nodes: np.ndarray) -> np.ndarray:
         """A row for each node: itself and its ancestors, padded by repeating the oldest."""
         parents = np.asarray(self._parents)

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+import torch
+
 from .delta import Update
 from .ledger import Ledger, Recording
 from .network import Network
@@ -28,7 +30,7 @@ class Workspace:
         """Context prefixes from the unedited model, so that every batch gets the same."""
         key = ("prefixes", count, seed)
         if key not in self.ledger.constants:
-            with self.ledger.unedited():
+            with self.ledger.unedited(), torch.no_grad():
                 prefixes = sample_prefixes(self.network, self.prompter, count, seed)
             self.ledger.constants[key] = prefixes
         return self.ledger.constants[key]

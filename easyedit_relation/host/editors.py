@@ -11,13 +11,22 @@ import torch
 
 from ..data.errors import InputError, unknown_name
 from ..data.requests import Request
-from ..data.settings import read_settings
 from ..engine.delta import Update, matrix_of
 from ..engine.workspace import Workspace
 from ..methods.hparams import HyperParams
 from ..methods.table import HOST_EDITORS
 from .access import need, seed_host
-from .drivers import DRIVERS
+from .driver import Driver
+from .loss_drivers import FTDriver, LoRADriver
+from .value_drivers import AlphaEditDriver, MEMITDriver, ROMEDriver
+
+DRIVERS: dict[str, type[Driver]] = {
+    "AlphaEdit": AlphaEditDriver,
+    "MEMIT": MEMITDriver,
+    "ROME": ROMEDriver,
+    "FT": FTDriver,
+    "LoRA": LoRADriver,
+}
 
 
 @dataclass(kw_only=True)
@@ -38,15 +47,15 @@ class HostEditorHyperParams(HyperParams):
         return cls(**shared, extra={k: v for k, v in settings.items() if k not in shared})
 
     @classmethod
-    def like(cls, editor: str, twin: HyperParams, path: Path | None) -> "HostEditorHyperParams":
-        """Settings that follow one of our methods', except where the YAML at `path` has its own."""
+    def like(cls, editor: str, twin: HyperParams) -> "HostEditorHyperParams":
+        """Settings that follow one of our methods', as far as the editor shares them."""
         accepted = {setting.name for setting in fields(need(DRIVERS[editor].hparams_class))}
         settings = {
             name: value
             for name, value in twin.to_dict().items()
             if value is not None and (name in accepted or name in cls.setting_names())
         }
-        settings |= DRIVERS[editor].departures(twin) | (read_settings(path) if path else {})
+        settings |= DRIVERS[editor].departures
         return cls.from_settings({**settings, "alg_name": editor}, Path())
 
     def prepare(self, work: Workspace) -> None:

@@ -54,6 +54,7 @@ class LocateHyperParams(HyperParams):
 
     def prepare(self, work: Workspace) -> None:
         self.statistics(work).spectra(self.layers_of(work.network))
+        work.prefixes(PREFIXES + FRESH_PREFIXES, self.seed)
 
     def edit(self, work: Workspace, requests: Sequence[Request]) -> None:
         plan = Plan(work, requests, self)
@@ -135,12 +136,12 @@ class Plan:
         for done, layer in enumerate(self.layers):
             in_context.settle(layer)
             bare.settle(layer)
-            read = in_context.keys(layer).unflatten(0, (-1, len(contexts)))
+            name = network.projection(layer)
+            read = in_context.inputs(layer, name).unflatten(0, (-1, len(contexts)))
             plain, prefixed, fresh = read.split([1, len(self.prefixes), FRESH_PREFIXES], dim=1)
             keys = mean_key(plain, prefixed)
             residuals = (targets - bare.outputs(self.layers[-1])) / (len(self.layers) - done)
 
-            name = network.projection(layer)
             history = work.ledger.histories[name].without(set(labels))
             work.recording.protect(name, labels, keys)
             probes = torch.cat([plain, fresh], dim=1)

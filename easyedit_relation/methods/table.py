@@ -14,9 +14,11 @@ from .memit import MEMITHyperParams
 from .nse import NSEHyperParams
 from .prune import PRUNEHyperParams
 from .rect import RECTHyperParams
+from .relink.method import RelinkHyperParams
 from .spaedit import SPaEditHyperParams
 
 METHODS: tuple[type[HyperParams], ...] = (
+    RelinkHyperParams,
     SPaEditHyperParams,
     FEHyperParams,
     AlphaEditHyperParams,
@@ -95,8 +97,7 @@ def _shipped(name: str, model_name: str) -> HyperParams:
         editor = name.removeprefix(HOST_PREFIX)
         # Our twin's settings, where there is one, so that the two compare on equal terms.
         twin = _shipped(editor if editor == "AlphaEdit" else "MEMIT", model_name)
-        path = _shipped_path(f"EasyEdit{editor}", model_name)
-        return easyedit_relation.HostEditorHyperParams.like(editor, twin, path)
+        return easyedit_relation.HostEditorHyperParams.like(editor, twin)
     (method,) = (method for method in METHODS if method.name == name)
     path = _shipped_path(name, model_name)
     return method.from_hparams(path) if path else method()

@@ -1,0 +1,1 @@
+"""Relink. docs/relink.md explains the method; `method` holds its steps."""

@@ -1,0 +1,73 @@
+"""What tagging, linking and mending have in common: examples to read, and switches to teach."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from torch import Tensor
+
+from ...engine.hardware import Precision
+from ...engine.prompter import Encoded
+from ...engine.readers import LayerReader
+from ...engine.tree import Tokens
+from ...engine.workspace import Workspace
+from .claims import Claim
+from .lessons import Lesson, Schedule, learn
+from .neurons import NeuronPool, Switches, input_modules
+from .survey import Site, Survey
+from .wordings import Wording, Writer
+
+
+class Examples:
+    """Token sequences, each kept once, that are read at their last token."""
+
+    def __init__(self) -> None:
+        self._rows: dict[Tokens, int] = {}
+
+    def add(self, tokens: Tokens) -> int:
+        return self._rows.setdefault(tokens, len(self._rows))
+
+    def read(self, work: Workspace, site: Site) -> Tensor:
+        module = input_modules(work.network, site.layer)[0]
+        return LayerReader(work.network, list(self._rows)).inputs(site.layer, module)
+
+
+@dataclass
+class Circuit:
+    work: Workspace
+    survey: Survey
+    pool: NeuronPool
+    writer: Writer
+    max_steps: int
+    kl_factor: float
+    precision: Precision
+    #: The neurons that each subject has been given, as (layer, neuron).
+    neurons: dict[str, list[tuple[int, int]]] = field(default_factory=lambda: defaultdict(list))
+
+    def encode(self, claim: Claim, wording: Wording | None = None) -> Encoded:
+        prompt = (wording or claim.wording).about(claim.subject)
+        return self.work.prompter.encode(prompt, claim.subject, claim.answer)
+
+    def tagged(self, claim: Claim, wordings: Sequence[Wording]) -> list[Encoded]:
+        """The prompts that a tag reaches. A text's first token, where attention rests, has none."""
+        encoded = (self.encode(claim, wording) for wording in wordings)
+        return [prompt for prompt in encoded if prompt.subject.stop > 1]
+
+    def teach(
+        self,
+        site: Site,
+        switches: Switches,
+        subjects: Sequence[str],
+        lessons: Sequence[Lesson],
+        start: Tensor,
+        steps: int,
+        learning_rate: float,
+    ) -> None:
+        """Learn and write what the switches put out. Each belongs to its entry of `subjects`."""
+        network, rate = self.work.network, learning_rate * float(site.scale)
+        steps = min(steps, self.max_steps)
+        schedule = Schedule(steps, self.max_steps, rate, self.kl_factor, self.precision)
+        outputs = learn(network, switches, lessons, start, schedule)
+        self.work.write(site.layer, switches.update(outputs, network.key_size))
+        for index, neuron in enumerate(switches.neurons):
+            self.neurons[subjects[index % len(subjects)]].append((site.layer, neuron))

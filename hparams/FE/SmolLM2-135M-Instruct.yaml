@@ -1,0 +1,3 @@
+alg_name: FE
+editor: ../SPaEdit/SmolLM2-135M-Instruct.yaml
+gamma: 0.6

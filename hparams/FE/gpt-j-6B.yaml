@@ -1,0 +1,3 @@
+alg_name: FE
+editor: ../SPaEdit/gpt-j-6B.yaml
+gamma: 0.4

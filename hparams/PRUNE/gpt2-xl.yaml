@@ -1,0 +1,5 @@
+alg_name: PRUNE
+model_name: openai-community/gpt2-xl
+layers: [13, 14, 15, 16, 17]
+v_lr: 0.5
+mom2_update_weight: 20000

@@ -1,0 +1,5 @@
+alg_name: RECT
+model_name: openai-community/gpt2-medium
+layers: [6, 7, 8]
+v_prefixes_per_step: 1
+mom2_update_weight: 1000
