@@ -35,6 +35,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", type=Path)
     parser.add_argument("--model", default="openai-community/gpt2")
+    parser.add_argument("--corpus", help="text for the statistics; default: sampled")
     parser.add_argument("--edits", type=int, nargs="+", default=[1, 40])
     parser.add_argument(
         "--batch-edit", action="store_true", help="time BaseEditor.batch_edit, scoring included"
@@ -61,12 +62,16 @@ def measure(name, args):
     register()
     logging.disable(logging.WARNING)
     method = "easyedit:AlphaEdit" if name == HOST else "spaedit"
-    editor = RelationEditor(args.model, method, **CONTENDERS[name])
+    editor = RelationEditor(args.model, method, mom2_dataset=args.corpus, **CONTENDERS[name])
     runs = []
     with ExitStack() as patches:
         editor.prepare()
         hparams = host_settings(editor, patches) if name == HOST else editor.hparams
-        apply = need("models.alphaedit:apply_AlphaEdit_to_model") if name == HOST else apply_spaedit_to_model
+        apply = (
+            need("models.alphaedit:apply_AlphaEdit_to_model")
+            if name == HOST
+            else apply_spaedit_to_model
+        )
         for count in args.edits:
             cases = read_cases(args.cases, limit=count)
             requests = [
@@ -80,7 +85,9 @@ def measure(name, args):
                 if host:
                     *_, originals = host.batch_edit(**cases.edit_arguments(), sequential_edit=True)
                 else:
-                    _, originals = apply(editor.model, editor.tokenizer, requests, hparams, False, True)
+                    _, originals = apply(
+                        editor.model, editor.tokenizer, requests, hparams, False, True
+                    )
                 if torch.cuda.is_available():
                     torch.cuda.synchronize()
                 seconds = time.perf_counter() - start

@@ -6,9 +6,11 @@ from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from typing import Any
 
+from transformers.utils.logging import disable_progress_bar
+
 from .data.datasets import Cases, CaseSet
 from .data.files import PROSE, PathLike
-from .editor import RelationEditor
+from .editor import RelationEditor, Scores
 from .methods.table import parse_method
 from .report.comparison import Comparison, Row
 
@@ -39,7 +41,7 @@ def compare(
     found = unedited.read(
         cases, limit=limit, skip_invalid=skip_invalid, use_replacement=use_replacement
     )
-    baseline = unedited.evaluate(found)
+    baseline, scores = unedited.evaluate(found), unedited.unedited_scores
     del unedited
 
     rows = [Row("unedited", baseline.before)]
@@ -48,17 +50,26 @@ def compare(
         path = (hparams or {}).get(method)
         try:
             with ProcessPoolExecutor(1, get_context("spawn")) as process:
-                rows.append(process.submit(_run, found, model, method, path, settings).result())
+                run = process.submit(_run, found, model, method, path, settings, scores)
+                rows.append(run.result())
         except Exception as error:
             rows.append(Row(method, error=f"{type(error).__name__}: {error}"))
     return Comparison(model, baseline.seed, baseline.summary["counts"], rows)
 
 
 def _run(
-    cases: CaseSet, model: str, method: str, path: PathLike | None, settings: dict[str, Any]
+    cases: CaseSet,
+    model: str,
+    method: str,
+    path: PathLike | None,
+    settings: dict[str, Any],
+    unedited_scores: dict[object, Scores],
 ) -> Row:
     logging.disable(logging.WARNING)
-    report = RelationEditor(model, method, path, **settings).edit(cases)
+    disable_progress_bar()
+    editor = RelationEditor(model, method, path, **settings)
+    editor.unedited_scores = unedited_scores
+    report = editor.edit(cases)
     return Row(
         method,
         report.after,

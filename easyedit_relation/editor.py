@@ -33,6 +33,8 @@ log = logging.getLogger(__name__)
 
 DEFAULT_METHOD = "relink"
 
+Scores = tuple[list[Observation], dict[str, float]]
+
 
 class RelationEditor:
     """A model, a method, and the edits made so far.
@@ -64,12 +66,16 @@ class RelationEditor:
         self._paragraphs = read_paragraphs(perplexity_text)
         self._seconds: dict[str, float] = {}
         self.report: Report | None = None
+        #: The unedited model's scores on the latest cases, which need not be taken again.
+        self.unedited_scores: dict[object, Scores] = {}
 
         if loaded and tokenizer is None:
             raise InputError("a loaded model needs its tokenizer")
         with self._stage("load"):
             placement = (self.hparams.device, self.hparams.model_parallel, self.hparams.fp16)
-            self.model, self.tokenizer = (model, tokenizer) if loaded else load_model(name, *placement)
+            self.model, self.tokenizer = (
+                (model, tokenizer) if loaded else load_model(name, *placement)
+            )
 
     def read(self, cases: Cases, **options: Any) -> CaseSet:
         """Read cases, and check that they fit the model. The options are `read_cases`'s."""
@@ -107,7 +113,9 @@ class RelationEditor:
                 # A later batch may have spoilt an earlier one.
                 with self.workspace() as work:
                     failed = {r.position for r in failures(work, requests, self.hparams.forgets)}
-        statuses = {position: "failed" if position in failed else "edited" for position in found.cases}
+        statuses = {
+            position: "failed" if position in failed else "edited" for position in found.cases
+        }
         report = self._report(found, method_name(self.hparams), statuses, collided, evaluate)
         report.peak_memory_bytes = peak.bytes
         return report
@@ -148,8 +156,11 @@ class RelationEditor:
         if evaluate:
             log.info("Scoring %d cases", len(cases))
             with self._stage("score"):
-                with ledger.unedited():
-                    before, summary["before"] = self._score(cases)
+                key = (tuple(cases), self.hparams.use_chat_template)
+                if key not in self.unedited_scores:
+                    with ledger.unedited():
+                        self.unedited_scores = {key: self._score(cases)}
+                before, summary["before"] = self.unedited_scores[key]
                 if ledger.batches:
                     after, summary["after"] = self._score(cases, before)
         summary["counts"] = {
@@ -172,9 +183,7 @@ class RelationEditor:
         self._seconds = {}
         return self.report
 
-    def _score(
-        self, cases: CaseSet, unedited: Sequence[Observation] = ()
-    ) -> tuple[list[Observation], dict[str, float]]:
+    def _score(self, cases: CaseSet, unedited: Sequence[Observation] = ()) -> Scores:
         network, prompter = self.hparams.open(self.model, self.tokenizer)
         with network.frozen():
             seen = observe(network, prompter, list(cases))

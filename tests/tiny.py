@@ -4,6 +4,7 @@ import torch
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, trainers
 from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedTokenizerFast
 
+from easyedit_relation import hparams_for
 from easyedit_relation.data.files import PROSE
 
 VOCABULARY = 600
@@ -114,11 +115,9 @@ def restore(model, originals):
 
 
 def quick(method, **settings):
-    from easyedit_relation import hparams_for
-
     hparams = hparams_for(method, "tiny")
     wanted = {**QUICK, "v_num_grad_steps": 4, "num_steps": 3, "mom2_update_weight": 50}
-    if method == "relink":
+    if method.lower() == "relink":
         wanted |= {"layers": [0, 1], "link_distance": 1, "mending_rounds": 1}
     hparams.update(**{k: v for k, v in wanted.items() if k in hparams.to_dict()} | settings)
     return hparams

@@ -82,7 +82,9 @@ def parse_request(record: Mapping[str, Any] | Request, position: int = 1) -> Req
     old_prompt = given.old_prompt and given.fill(given.old_prompt)
     prompt = given.fill(given.prompt)
     context = (given.context,) if isinstance(given.context, str) else tuple(given.context or ())
-    return Request(prompt, given.subject, given.target_new, old_prompt, given.replacement, position, context)
+    return Request(
+        prompt, given.subject, given.target_new, old_prompt, given.replacement, position, context
+    )
 
 
 class Screen:

@@ -61,7 +61,10 @@ def _save_state(ledger: Ledger, path: Path) -> None:
     for part, delta in (("delta", ledger.delta), ("provisional", ledger.batches[-1].provisional)):
         for name, update in delta.items():
             factors = {side: factor for side, factor in vars(update).items() if factor is not None}
-            tensors |= {f"{part}:{name}:{side}": f.clone(memory_format=torch.contiguous_format) for side, f in factors.items()}
+            tensors |= {
+                f"{part}:{name}:{side}": f.clone(memory_format=torch.contiguous_format)
+                for side, f in factors.items()
+            }
     for name, history in ledger.histories.items():
         if history:
             tensors[f"keys:{name}"], labels[name] = history.matrix(), list(history.keys)

@@ -36,7 +36,9 @@ def collect_moments(
     """Every layer's moment from one pass, which stops at the highest of them."""
     count = sum(map(len, passages))
     _check_count(count, network.key_size, "the corpus")
-    totals = [torch.zeros(network.key_size, network.key_size, device=network.device) for _ in layers]
+    totals = [
+        torch.zeros(network.key_size, network.key_size, device=network.device) for _ in layers
+    ]
     names = [network.projection(layer) for layer in layers]
     groups = list(within_budget(passages, len, 2 * network.token_budget))
     for group in progress(groups, "Collecting statistics"):

@@ -11,7 +11,7 @@ from transformers import PreTrainedModel
 from transformers.activations import NewGELUActivation
 
 from ..data.errors import InputError
-from .anatomy import Anatomy, anatomy_of
+from .anatomy import anatomy_of
 from .delta import matrix_of
 from .hardware import token_budget
 from .hooks import Tracer, swapped, trace
@@ -21,11 +21,11 @@ Call = tuple[tuple[Any, ...], dict[str, Any]]
 
 class Network:
     def __init__(
-        self, model: PreTrainedModel, anatomy: Anatomy | None = None, tracer: Tracer = trace
+        self, model: PreTrainedModel, tracer: Tracer = trace, **templates: str | None
     ) -> None:
         _check_editable(model)
         self.model = model
-        self.anatomy = anatomy or anatomy_of(model)
+        self.anatomy = anatomy_of(model, **templates)
         self.tracer = tracer
         self.device: torch.device = model.get_input_embeddings().weight.device
 

@@ -73,7 +73,9 @@ class _Branches:
         if prefixes is None or prefixes >= available:
             return self
         kept = [0, *(1 + (step * prefixes + i) % available for i in range(prefixes))]
-        return _Branches([self.paths[i] for i in kept], [self.answers[i] for i in kept], self.essence)
+        return _Branches(
+            [self.paths[i] for i in kept], [self.answers[i] for i in kept], self.essence
+        )
 
     @cached_property
     def nodes(self) -> list[int]:
@@ -110,13 +112,19 @@ class _Wave:
 
     def _graft(self, goal: Goal, owner: int) -> _Branches:
         fact_token, branch = self.objective.fact_token, self.tree.branch
-        paths = [branch(e.prompt + e.answer[:-1], e.position(fact_token), owner) for e in goal.examples]
-        (essence,) = branch(goal.essence.up_to(fact_token), goal.essence.position(fact_token), owner)
+        paths = [
+            branch(e.prompt + e.answer[:-1], e.position(fact_token), owner) for e in goal.examples
+        ]
+        (essence,) = branch(
+            goal.essence.up_to(fact_token), goal.essence.position(fact_token), owner
+        )
         return _Branches(paths, [example.answer for example in goal.examples], essence)
 
     def optimise(self) -> Tensor:
         network, objective = self.network, self.objective
-        with fast_products([*network.blocks[self.upper.start :], network.head], objective.precision):
+        with fast_products(
+            [*network.blocks[self.upper.start :], network.head], objective.precision
+        ):
             shifts = torch.zeros_like(self.initial)
             move = torch.zeros_like(shifts)
             optimiser, rates = torch.optim.Adam([move], lr=1.0), self._learning_rates()
@@ -187,7 +195,9 @@ class _Wave:
         hidden = self.states[nodes].index_add(0, shifted, shifts[owners].to(self.states.dtype))
         split = max(self.objective.loss_layer + 1, self.upper.start)
         if split == self.upper.stop:
-            return self.network.logits(pack.run(hidden, self.upper, torch.cat([readouts, essences])))
+            return self.network.logits(
+                pack.run(hidden, self.upper, torch.cat([readouts, essences]))
+            )
         hidden = pack.run(hidden, range(self.upper.start, split))
         final = pack.run(hidden, range(split, self.upper.stop), essences)
         return self.network.logits(torch.cat([hidden[readouts], final]))

@@ -3,22 +3,15 @@
 The drivers' patches last for one call. docs/easyedit.md lists the faults that they work around.
 """
 
-import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import MISSING, asdict, fields
 from typing import TYPE_CHECKING, Any, ClassVar
 
-import torch
-from torch import Tensor
-
 from ..data.errors import InputError, unknown_name
 from ..data.requests import Request
-from ..data.text import find_subject
 from ..engine.hooks import swapped
 from ..engine.workspace import Workspace
-from ..methods.hparams import HyperParams
-from ..methods.locate import PREFIXES
 from .access import need
 
 if TYPE_CHECKING:
@@ -69,12 +62,14 @@ class Driver:
             raise unknown_name(f"{self.hparams.alg_name} setting", name, accepted)
         given = {name: value for name, value in self.hparams.to_dict().items() if value is not None}
         mlp = network.anatomy.rewrite_module_tmp.rpartition(".")[0]
+        # MEMIT looks among the parameters, where a tied head goes by the embedding's name.
+        head = next(n for n, p in self.model.named_parameters() if p is network.head.weight)
         settings = {
             **_STOCK,
             **asdict(network.anatomy),
             "mlp_module_tmp": mlp,
             "attn_module_tmp": "",
-            "lm_head_module": next(n for n, m in self.model.named_modules() if m is network.head),
+            "lm_head_module": head.removesuffix(".weight"),
             "v_loss_layer": network.depth - 1,
             **given,
             **need("util.hparams:HyperParams").construct_float_from_scientific_notation(
@@ -97,5 +92,3 @@ class Driver:
         ):
             apply = need("util.alg_dict:ALG_DICT")[self.hparams.alg_name]
             return apply(self.model, tokenizer, records, native)[0]
-
-

@@ -1,4 +1,4 @@
-"""EasyEdit's own editors as methods of ours, so that FE can go on top and `compare` can run them."""
+"""EasyEdit's own editors as methods of ours, for FE to go on top of and `compare` to run."""
 
 import io
 from collections.abc import Sequence

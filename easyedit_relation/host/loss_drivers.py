@@ -10,7 +10,6 @@ from torch import Tensor
 from ..data.requests import Request
 from ..engine.hooks import swapped
 from ..engine.workspace import Workspace
-from ..methods.hparams import HyperParams
 from .access import need
 from .driver import Driver
 
@@ -32,7 +31,9 @@ class LossDriver(Driver):
             output.register_hook(lambda gradient: gradient * weights.to(gradient))
             return output
 
-        head = need("util.nethook:Trace")(self.work.network.head, retain_output=False, edit_output=weigh)
+        head = need("util.nethook:Trace")(
+            self.work.network.head, retain_output=False, edit_output=weigh
+        )
         patches.enter_context(head)
         return self.apply(records, self.native(batch_size=len(records)), padding_side)
 
@@ -54,7 +55,14 @@ class FTDriver(LossDriver):
 class LoRADriver(LossDriver):
     hparams_class = "models.lora:LoRAHyperParams"
     main_module = "models.lora.lora_main"
-    departures: ClassVar = {"lora_type": "lora", "num_steps": 30, "lr": 5e-3, "rank": 8, "lora_alpha": 32, "lora_dropout": 0.1}
+    departures: ClassVar = {
+        "lora_type": "lora",
+        "num_steps": 30,
+        "lr": 5e-3,
+        "rank": 8,
+        "lora_alpha": 32,
+        "lora_dropout": 0.1,
+    }
 
     def __init__(self, work: Workspace, hparams: "HostEditorHyperParams") -> None:
         super().__init__(work, hparams)
@@ -85,5 +93,3 @@ class LoRADriver(LossDriver):
 
         patches.enter_context(swapped(self.main, "get_peft_model", merged_afterwards))
         self.train(requests, patches, "left")
-
-

@@ -37,7 +37,9 @@ class HostScores:
         return case_scores(self._latest[position], self._unedited[position])
 
     def _observe(self, positions: Iterable[int]) -> dict[int, Observation]:
-        cases = {position: self._cases[position] for position in positions if position in self._cases}
+        cases = {
+            position: self._cases[position] for position in positions if position in self._cases
+        }
         network, prompter = self._editor.hparams.open(self._editor.model, self._editor.tok)
         with network.frozen():
             return dict(zip(cases, observe(network, prompter, list(cases.values())), strict=True))
@@ -51,7 +53,9 @@ def _case(record: Mapping[str, Any], request: Request) -> RelationCase:
         "neighbours": [
             {"prompt": prompt, "answer": answer}
             for probe in record.get("locality", {}).values()
-            for prompt, answer in zip(*map(_listed, (probe["prompt"], probe["ground_truth"])), strict=False)
+            for prompt, answer in zip(
+                *map(_listed, (probe["prompt"], probe["ground_truth"])), strict=False
+            )
         ],
         **{name: value for name, value in record.items() if name in RelationCase.model_fields},
         "object": request.target,

@@ -15,7 +15,6 @@ from ..engine.hooks import swapped
 from ..engine.statistics import Shelf
 from ..engine.tree import Tokens
 from ..engine.workspace import Workspace
-from ..methods.hparams import HyperParams
 from ..methods.locate import PREFIXES
 from .access import need
 from .driver import Driver
@@ -111,7 +110,10 @@ class AlphaEditDriver(ValueDriver):
 class ROMEDriver(ValueDriver):
     hparams_class = "models.rome:ROMEHyperParams"
     main_module = "models.rome.rome_main"
-    departures: ClassVar = {"clamp_norm_factor": 4, "context_template_length_params": [[10, PREFIXES]]}
+    departures: ClassVar = {
+        "clamp_norm_factor": 4,
+        "context_template_length_params": [[10, PREFIXES]],
+    }
     optimiser = "compute_v"
 
     def __init__(self, work: Workspace, hparams: "HostEditorHyperParams") -> None:

@@ -90,7 +90,9 @@ def failures(work: Workspace, requests: Sequence[Request], forgets: bool) -> lis
     for request in requests:
         if forgets and request.old_prompt:
             answer = request.replacement or request.target
-            checks.append((request, Question(request.old_prompt, answer), bool(request.replacement)))
+            checks.append(
+                (request, Question(request.old_prompt, answer), bool(request.replacement))
+            )
     replies = ask(work.network, work.prompter, [question for _, question, _ in checks])
     failed = {
         request

@@ -104,7 +104,9 @@ class FEHyperParams(HyperParams):
             raise InputError(f"alg_name is {alg_name!r}, but {cls.__name__} loads 'FE'")
         if not isinstance(editor := settings.pop("editor", None), str):
             raise InputError("editor: give the path of the base editor's YAML")
-        path = folder / editor if (folder / editor).exists() or not Path(editor).exists() else editor
+        path = (
+            folder / editor if (folder / editor).exists() or not Path(editor).exists() else editor
+        )
         return cls(editor=load_hparams(path, as_editor=True), **settings)
 
     def to_dict(self) -> dict[str, Any]:

@@ -15,7 +15,7 @@ from ..data.errors import InputError, unknown_name
 from ..data.files import PathLike
 from ..data.requests import Request, naming
 from ..data.settings import read_settings, yaml_path
-from ..engine.anatomy import anatomy_of, default_layers
+from ..engine.anatomy import default_layers
 from ..engine.hardware import Precision, best_device
 from ..engine.hooks import Tracer, trace
 from ..engine.network import Network
@@ -121,13 +121,13 @@ class HyperParams:
         self, model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, tracer: Tracer = trace
     ) -> tuple[Network, Prompter]:
         """The engine's view of a model and its tokenizer, under these settings."""
-        anatomy = anatomy_of(
+        network = Network(
             model,
+            tracer,
             layer_module_tmp=self.layer_module_tmp,
             rewrite_module_tmp=self.rewrite_module_tmp,
             ln_f_module=self.ln_f_module,
         )
-        network = Network(model, anatomy, tracer)
         network.check_layers("layers", self.layers or [])
         return network, Prompter(tokenizer, network.window, self.use_chat_template)
 

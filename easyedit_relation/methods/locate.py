@@ -71,7 +71,9 @@ class Plan:
         self.work, self.requests, self.hparams = work, requests, hparams
         network = work.network
         self.layers = hparams.layers_of(network)
-        self.loss_layer = network.depth - 1 if hparams.v_loss_layer is None else hparams.v_loss_layer
+        self.loss_layer = (
+            network.depth - 1 if hparams.v_loss_layer is None else hparams.v_loss_layer
+        )
         network.check_layers("v_loss_layer", [self.loss_layer])
         self.spectra = hparams.statistics(work).spectra(self.layers)
 

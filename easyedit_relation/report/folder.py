@@ -37,7 +37,10 @@ def result_folder(folder: Path, overwrite: bool) -> Iterator[Path]:
         fresh.mkdir()
         stale.mkdir()
         yield fresh
-        for source, destination, names in ((folder, stale, RESULTS[::-1]), (fresh, folder, RESULTS)):
+        for source, destination, names in (
+            (folder, stale, RESULTS[::-1]),
+            (fresh, folder, RESULTS),
+        ):
             for name in names:
                 if (source / name).exists():
                     shutil.move(source / name, destination / name)

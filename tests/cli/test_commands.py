@@ -29,7 +29,10 @@ def test_help_does_not_import_torch():
 
 
 def test_evaluating_a_saved_edit_repeats_its_scores(run, tmp_path, capsys):
-    assert run("edit", "--method", "SPaEdit+FE", "--batch-size", 1, "--set", "use_chat_template=true") == 0
+    assert (
+        run("edit", "--method", "SPaEdit+FE", "--batch-size", 1, "--set", "use_chat_template=true")
+        == 0
+    )
     assert "Ada Lane now coaches" in " ".join(capsys.readouterr().out.split())
     assert run("evaluate", "--edit", tmp_path / "out", out="scores") == 0
     edited, scored = report_in(tmp_path / "out"), report_in(tmp_path / "scores")
@@ -69,7 +72,10 @@ def test_a_bad_record_stops_the_run_or_is_listed(run, cases_file, tmp_path, caps
     assert not (tmp_path / "out").exists()
     assert run("evaluate", "--skip-invalid") == 0
     assert "[/bold] {x} <b>" in capsys.readouterr().out
-    assert [case["status"] for case in report_in(tmp_path / "out")["cases"]] == ["skipped", "scored"]
+    assert [case["status"] for case in report_in(tmp_path / "out")["cases"]] == [
+        "skipped",
+        "scored",
+    ]
 
 
 def test_a_method_that_fails_is_a_row_that_says_why(run, tmp_path):

@@ -37,7 +37,9 @@ def entry(subject="Brill", new="Who once owned Brill?", answer="Ada"):
         "\n\n" + "\n  \n".join(LINES),
         json.dumps(CASES, indent=2),
         "\n".join(json.dumps({k.upper(): v for k, v in case.items()}) for case in CASES),
-        "\n".join(json.dumps({**case, "id": 7, "replacement": "", "neighbors": None}) for case in CASES),
+        "\n".join(
+            json.dumps({**case, "id": 7, "replacement": "", "neighbors": None}) for case in CASES
+        ),
     ],
 )
 def test_files_as_people_save_them_read_alike(saved, text):
@@ -57,12 +59,21 @@ def test_a_number_keeps_its_spelling(saved):
         ("\n", "holds no records"),
         ("[" * 100_000, "nested too deeply"),
         ("[3]", "record 1: Input should be a valid dictionary"),
-        (LINES[0].replace('"object"', '"answer"'), r"record 1 \('Ada Lane'\): object: Field required"),
+        (
+            LINES[0].replace('"object"', '"answer"'),
+            r"record 1 \('Ada Lane'\): object: Field required",
+        ),
         (json.dumps({**CASES[0], "replacment": "x"}), "did you mean 'replacement'"),
         (json.dumps({**CASES[0], "old_paraphrases": "one"}), "old_paraphrases: Input should be"),
-        (json.dumps({**CASES[0], "subject": "Zed"}), r"mine.jsonl: record 1 \('Zed'\): the subject"),
+        (
+            json.dumps({**CASES[0], "subject": "Zed"}),
+            r"mine.jsonl: record 1 \('Zed'\): the subject",
+        ),
         (json.dumps({**CASES[0], "old_prompt": CASES[0]["new_prompt"]}), "are the same"),
-        (LINES[0] + "\n" + LINES[0].replace("the club", "Ur"), "record 1 .* and record 2 .* two targets"),
+        (
+            LINES[0] + "\n" + LINES[0].replace("the club", "Ur"),
+            "record 1 .* and record 2 .* two targets",
+        ),
     ],
     ids=lambda value: str(value)[:20],
 )
@@ -84,7 +95,11 @@ def test_a_later_batch_may_change_an_earlier_edit():
 def test_reeditbench_fields_are_mapped(saved):
     path = saved(json.dumps([entry()]))
     (case,) = ReEditBenchDataset(path)
-    assert (case.old_prompt, case.new_prompt, case.object) == ("Who owns Brill?", "Who once owned Brill?", "Ada")
+    assert (case.old_prompt, case.new_prompt, case.object) == (
+        "Who owns Brill?",
+        "Who once owned Brill?",
+        "Ada",
+    )
     assert (case.old_paraphrases, case.new_paraphrases) == (("old?",), ("new?",))
     assert [(n.prompt, n.answer) for n in case.neighbours] == [("where is Ur", "Iraq")]
     assert (case.replacement, case.other_answer) == (None, "Bea")

@@ -37,7 +37,9 @@ def test_the_low_rank_solve_equals_equation_10(seed, edits, earlier, alpha, beta
     update = system.update(system.fit(residuals, chosen))
 
     k, z, kp = keys.T, chosen.double().diag(), past.T
-    inverse = (k @ z @ k.T @ projector + beta * kp @ kp.T @ projector + alpha * torch.eye(WIDTH)).inverse()
+    inverse = (
+        k @ z @ k.T @ projector + beta * kp @ kp.T @ projector + alpha * torch.eye(WIDTH)
+    ).inverse()
     dense = residuals.T @ z @ k.T @ projector @ inverse
     torch.testing.assert_close(update.dense(), dense.float(), atol=1e-4, rtol=1e-4)
 
@@ -60,7 +62,9 @@ def test_memits_solve_equals_its_dense_formula(seed):
     moment = text.T @ text / len(text)
     system = LeastSquares(keys, Spectrum.of(moment).divide(keys, 30))
     dense = residuals.T @ keys @ (30 * moment + keys.T @ keys).inverse()
-    torch.testing.assert_close(system.update(system.fit(residuals)).dense(), dense, atol=1e-4, rtol=0)
+    torch.testing.assert_close(
+        system.update(system.fit(residuals)).dense(), dense, atol=1e-4, rtol=0
+    )
 
 
 @pytest.mark.parametrize(("threshold", "cause"), [(2, "every direction"), (1e-6, "no direction")])

@@ -48,7 +48,9 @@ def test_streamed_moments_equal_one_plain_sum(model):
     torch.testing.assert_close(moment.mean(), keys.T @ keys / 130, atol=1e-4, rtol=1e-4)
 
 
-def test_statistics_are_filed_under_their_true_name_and_computed_once(spectrum, tmp_path, monkeypatch):
+def test_statistics_are_filed_under_their_true_name_and_computed_once(
+    spectrum, tmp_path, monkeypatch
+):
     first = spectrum(tiny_model())
     assert (tmp_path / f"tiny/self-sampled_stats/{MODULE}_float32_mom2_8.npz").exists()
     monkeypatch.delattr(statistics, "collect_moments")

@@ -28,7 +28,9 @@ def goals(tokenizer):
     encode = Prompter(tokenizer, 128).encode
     return [
         Goal(
-            tuple(encode(r["prompt"], r["subject"], answer, p) for p in ("", "It is. ", "The river. ")),
+            tuple(
+                encode(r["prompt"], r["subject"], answer, p) for p in ("", "It is. ", "The river. ")
+            ),
             encode(f"{r['subject']} is a", r["subject"]),
         )
         for r in REQUESTS
@@ -99,7 +101,12 @@ def test_batched_targets_equal_plain_ones(architecture, goals):
 
 @pytest.mark.parametrize(
     "change",
-    [{"loss_layer": 2}, {"fact_token": "last"}, {"fact_token": "subject_first"}, {"prefixes_per_step": 1}],
+    [
+        {"loss_layer": 2},
+        {"fact_token": "last"},
+        {"fact_token": "subject_first"},
+        {"prefixes_per_step": 1},
+    ],
     ids=str,
 )
 def test_they_are_equal_under_each_setting(model, goals, change):
@@ -110,7 +117,18 @@ def test_they_are_equal_under_each_setting(model, goals, change):
 def test_each_goal_stops_by_its_own_loss_whatever_the_budget(model, goals, budget):
     network = Network(model)
     network.token_budget = budget
-    steps = compare(network, goals, replace(OBJECTIVE, stop_loss=6.4, steps=10, clamp_norm_factor=2))
+    steps = compare(
+        network,
+        goals,
+        replace(
+            OBJECTIVE,
+            stop_loss=6.2,
+            steps=10,
+            clamp_norm_factor=2,
+            learning_rate=0.4,
+            kl_factor=0.01,
+        ),
+    )
     assert len(set(steps)) > 2
 
 

@@ -9,13 +9,25 @@ from pathlib import Path
 import pytest
 import torch
 
-from easyedit_relation import InputError, ReEditBenchDataset, last_batch, read_cases, register
+from easyedit_relation import (
+    InputError,
+    ReEditBenchDataset,
+    apply_to_model,
+    last_batch,
+    read_cases,
+    register,
+)
 from easyedit_relation.engine.ledger import Ledger
+from easyedit_relation.host.access import need
 from easyedit_relation.methods.table import HPARAMS, METHODS
 from tests.tiny import CASES, quick, same_weights, weights_of
 
 PROBED = [
-    {**case, "new_paraphrases": [f"So {case['new_prompt']}"], "neighbours": [{"prompt": "Ur is in", "answer": "Iraq"}]}
+    {
+        **case,
+        "new_paraphrases": [f"So {case['new_prompt']}"],
+        "neighbours": [{"prompt": "Ur is in", "answer": "Iraq"}],
+    }
     for case in CASES
 ]
 
@@ -48,7 +60,9 @@ def test_each_call_edits_scores_and_restores(host_editor, method, name, sequenti
     for case, metric in zip(PROBED, metrics, strict=True):
         assert metric["requested_rewrite"]["old_prompt"] == case["old_prompt"]
         for phase in ("pre", "post"):
-            assert {"rewrite_acc", "success", "generalization", "specificity"} <= metric[phase].keys()
+            assert {"rewrite_acc", "success", "generalization", "specificity"} <= metric[
+                phase
+            ].keys()
     json.dumps(metrics)
     assert same_weights(model, before) != sequential
     sizes = [len(batch.requests) for batch in Ledger.of(model).batches]
@@ -58,8 +72,6 @@ def test_each_call_edits_scores_and_restores(host_editor, method, name, sequenti
 
 @pytest.mark.parametrize("method", [method.name for method in METHODS])
 def test_the_host_gets_the_same_weights_as_a_direct_call(host_editor, method):
-    from easyedit_relation import apply_to_model
-
     editor, direct = host_editor(method), host_editor(method)
     call(editor, "batch_edit", CASES[:1], sequential_edit=False)
     call(editor, "batch_edit", sequential_edit=True)
@@ -67,8 +79,10 @@ def test_the_host_gets_the_same_weights_as_a_direct_call(host_editor, method):
     assert same_weights(editor.model, weights_of(direct.model))
 
 
-def test_context_reaches_the_method_and_the_hosts_hooks_are_used(host_editor, easyeditor, monkeypatch):
-    editor, nethook = host_editor("spaedit"), easyeditor.util.nethook
+def test_context_reaches_the_method_and_the_hosts_hooks_are_used(
+    host_editor, easyeditor, monkeypatch
+):
+    editor, nethook = host_editor("spaedit"), need("util.nethook")
     traced, close = [], nethook.TraceDict.close
     monkeypatch.setattr(nethook.TraceDict, "close", lambda self: traced.append(close(self)))
     editor.edit("Ur is in", "Peru", subject="ur", context=["Ur moved."], sequential_edit=True)
@@ -80,7 +94,9 @@ def test_a_bad_last_request_stops_the_call_before_the_first_edit(host_editor, na
     editor = host_editor("spaedit", batch_size=1)
     before = weights_of(editor.model)
     with pytest.raises(InputError, match=r"record 2 \('Zed'\)"):
-        getattr(editor, name)(["Ur is in"] * 2, ["Peru"] * 2, subject=["Ur", "Zed"], sequential_edit=True)
+        getattr(editor, name)(
+            ["Ur is in"] * 2, ["Peru"] * 2, subject=["Ur", "Zed"], sequential_edit=True
+        )
     assert same_weights(editor.model, before)
 
 
@@ -95,9 +111,11 @@ def test_registering_twice_changes_nothing_and_spares_the_built_in_methods(easye
     edit = easyeditor.BaseEditor.edit
     register()
     assert easyeditor.BaseEditor.edit is edit
-    assert easyeditor.util.alg_dict.DS_DICT["reeditbench"] is ReEditBenchDataset
+    assert need("util.alg_dict:DS_DICT")["reeditbench"] is ReEditBenchDataset
 
-    hparams = easyeditor.FTHyperParams.from_hparams(f"{os.environ['EASYEDIT_HOME']}/hparams/FT/gpt2-xl")
+    hparams = easyeditor.FTHyperParams.from_hparams(
+        f"{os.environ['EASYEDIT_HOME']}/hparams/FT/gpt2-xl"
+    )
     hparams.model_name, hparams.device, hparams.num_steps = str(gpt2_folder), "cpu", 1
     editor = easyeditor.BaseEditor.from_hparams(hparams)
     with pytest.raises(AssertionError, match="batch_size"):
@@ -107,7 +125,7 @@ def test_registering_twice_changes_nothing_and_spares_the_built_in_methods(easye
 
 
 def test_a_host_that_lacks_something_is_named(easyeditor, monkeypatch):
-    monkeypatch.delattr(easyeditor.editors.editor, "_prepare_requests")
+    monkeypatch.delattr(need("editors.editor"), "_prepare_requests")
     with pytest.raises(InputError, match=r"no easyeditor\.editors\.editor\._prepare_requests"):
         register()
 
@@ -121,14 +139,22 @@ def test_loading_a_yaml_registers_when_the_plugin_is_imported_first(easyeditor):
         "assert 'SPaEdit' in ALG_DICT"
     )
     path = os.pathsep.join([os.environ["PYTHONPATH"], os.environ["EASYEDIT_HOME"]])
-    subprocess.run([sys.executable, "-c", script], env={**os.environ, "PYTHONPATH": path}, check=True)
+    subprocess.run(
+        [sys.executable, "-c", script], env={**os.environ, "PYTHONPATH": path}, check=True
+    )
 
 
 def test_a_stock_script_runs_with_our_yaml(easyeditor, gpt2_folder, tmp_path):
     record = {"src": "Where is Ur?", "rephrase": "Ur is where?", "alt": "Peru", "subject": "Ur"}
-    record |= {"loc": "Who?", "loc_ans": "Ada", "portability": {"New Question": "Q?", "New Answer": "A"}}
+    record |= {
+        "loc": "Who?",
+        "loc_ans": "Ada",
+        "portability": {"New Question": "Q?", "New Answer": "A"},
+    }
     (tmp_path / "zsre_mend_eval_portability_gpt4.json").write_text(json.dumps([record]))
-    (tmp_path / "ours.yaml").write_text(f"alg_name: SPaEdit\nmodel_name: {gpt2_folder}\nv_num_grad_steps: 2")
+    (tmp_path / "ours.yaml").write_text(
+        f"alg_name: SPaEdit\nmodel_name: {gpt2_folder}\nv_num_grad_steps: 2"
+    )
     script = Path(os.environ["EASYEDIT_HOME"], "examples/run_zsre_llama2.py")
     options = "--editing_method ROME --hparams_dir ours.yaml --data_dir . --metrics_save_dir ."
     command = [sys.executable, "-m", "easyedit_relation", "launch", script, *options.split()]

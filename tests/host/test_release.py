@@ -1,5 +1,6 @@
 """Our files against real EasyEdit code that any machine can have: its release on PyPI."""
 
+import json
 import os
 from dataclasses import dataclass
 from importlib.util import module_from_spec, spec_from_file_location
@@ -8,9 +9,10 @@ from pathlib import Path
 import pytest
 import torch
 
-from easyedit_relation import SPaEditHyperParams
+from easyedit_relation import SPaEditHyperParams, apply_to_model
 from easyedit_relation.engine.moments import Moment, load_moment, save_moment, stored_fingerprint
 from easyedit_relation.methods.table import HPARAMS
+from tests.tiny import REQUESTS, quick, same_weights, tiny_model, weights_of
 
 
 def util(name):
@@ -37,9 +39,6 @@ def test_statistics_pass_in_both_directions(tmp_path):
 
 
 def test_the_hosts_hooks_can_stand_in_for_ours(tokenizer):
-    from easyedit_relation import apply_to_model
-    from tests.tiny import REQUESTS, quick, same_weights, tiny_model, weights_of
-
     for method in ("spaedit", "relink"):
         ours, _ = apply_to_model(tiny_model(), tokenizer, REQUESTS, quick(method))
         tracer = util("nethook").TraceDict
@@ -48,8 +47,6 @@ def test_the_hosts_hooks_can_stand_in_for_ours(tokenizer):
 
 
 def test_our_settings_fill_a_class_of_the_hosts(tmp_path):
-    import json
-
     @dataclass
     class Theirs(util("hparams").HyperParams):
         alg_name: str

@@ -44,7 +44,9 @@ def test_prune_damps_the_accumulated_update_once(tokenizer):
     damped, model = change_by("prune", tokenizer, batches, **strong)
     assert len(last_batch(model).provisional[NAME].right) > 0
     ceiling = float(torch.linalg.matrix_norm(Ledger.of(model).original(NAME), ord=2))
-    torch.testing.assert_close(damped, raw + damping(raw, ceiling, math.e).dense(), atol=0.02, rtol=0)
+    torch.testing.assert_close(
+        damped, raw + damping(raw, ceiling, math.e).dense(), atol=0.02, rtol=0
+    )
 
 
 def test_nse_solves_memits_problem_on_the_active_neurons():

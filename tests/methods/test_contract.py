@@ -29,7 +29,9 @@ cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA de
 @every_method
 def test_an_edit_undone_leaves_no_trace_on_the_next(method, model, tokenizer):
     before, hparams = weights_of(model), quick(method)
-    edited, originals = apply_to_model(model, tokenizer, REQUESTS[:2], hparams, return_orig_weights=True)
+    edited, originals = apply_to_model(
+        model, tokenizer, REQUESTS[:2], hparams, return_orig_weights=True
+    )
     assert edited is model and not same_weights(model, before)
     restore(model, originals)
     assert same_weights(model, before)
@@ -102,7 +104,9 @@ def test_half_precision_is_kept_and_rounded_once(method, dtype, device, tokenize
 
 @every_method
 @pytest.mark.parametrize("error", [KeyboardInterrupt, torch.OutOfMemoryError])
-def test_an_interrupted_batch_leaves_the_last_whole_one(method, error, model, tokenizer, monkeypatch):
+def test_an_interrupted_batch_leaves_the_last_whole_one(
+    method, error, model, tokenizer, monkeypatch
+):
     apply_to_model(model, tokenizer, REQUESTS[:1], quick(method))
     before, write = weights_of(model), Recording.write
 
@@ -122,7 +126,9 @@ def test_the_model_is_handed_back_as_it_came(method, model, tokenizer):
     with torch.no_grad():
         apply_to_model(model, tokenizer, REQUESTS, quick(method))
     assert dict(model.named_modules()) == modules
-    assert all(m.training and not m._forward_hooks and not m._forward_pre_hooks for m in model.modules())
+    assert all(
+        m.training and not m._forward_hooks and not m._forward_pre_hooks for m in model.modules()
+    )
     assert all(p.requires_grad and p.grad is None for p in model.parameters())
     assert model.state_dict().keys() == tiny_model().state_dict().keys()
 
@@ -146,12 +152,20 @@ def test_edits_that_did_not_take_are_listed(method, model, tokenizer):
     [
         ({"subject": "Zed"}, r"record 4 \('Zed'\): the subject is not in the prompt"),
         ({"target_new": " "}, r"record 4 \('Corfe'\): target_new: is empty"),
-        ({"target_new": "Asia"}, r"record 3 \('Corfe'\) and record 4 \('Corfe'\) give .* two targets"),
+        (
+            {"target_new": "Asia"},
+            r"record 3 \('Corfe'\) and record 4 \('Corfe'\) give .* two targets",
+        ),
         ({"prompt": "Corfe " * 200}, r"record 4 .* window of 128"),
-        ({"prompt": "Corfe left", "old_prompt": REQUESTS[2]["prompt"]}, "record 3 .* separate batches"),
+        (
+            {"prompt": "Corfe left", "old_prompt": REQUESTS[2]["prompt"]},
+            "record 3 .* separate batches",
+        ),
     ],
 )
-def test_a_bad_request_is_named_before_any_weight_changes(model, tokenizer, request_change, message):
+def test_a_bad_request_is_named_before_any_weight_changes(
+    model, tokenizer, request_change, message
+):
     before, requests = weights_of(model), [*REQUESTS, {**REQUESTS[2], **request_change}]
     with pytest.raises(InputError, match=message):
         apply_to_model(model, tokenizer, requests, quick("spaedit+fe"))

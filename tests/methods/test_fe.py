@@ -13,7 +13,10 @@ RELATION, _, OBJECT = REQUESTS
 
 @pytest.mark.parametrize(
     ("target", "answers"),
-    [("interpolated", [("the club", 0.75), ("I don't know", 0.25)]), ("idk", [("I don't know", 1)])],
+    [
+        ("interpolated", [("the club", 0.75), ("I don't know", 0.25)]),
+        ("idk", [("I don't know", 1)]),
+    ],
 )
 def test_a_relation_becomes_a_forget_pair_and_an_edit_pair(target, answers):
     forget, edit = FETransformer(0.25, target).transform([RELATION])
@@ -52,7 +55,9 @@ def test_the_forget_target_is_equation_5(model, tokenizer):
     network, prompter = hparams.open(model, tokenizer)
     with network.frozen(), Ledger.of(model).recording() as recording:
         work = Workspace(network, prompter, recording)
-        (blended,), (known, unknown) = (Plan(work, rs, hparams).targets() for rs in ([forget], ends))
+        (blended,), (known, unknown) = (
+            Plan(work, rs, hparams).targets() for rs in ([forget], ends)
+        )
     torch.testing.assert_close(blended, known + 0.6 * (unknown - known), atol=1e-3, rtol=1e-3)
 
 

@@ -4,7 +4,13 @@ import pytest
 import torch
 from transformers import AutoConfig, AutoModelForCausalLM
 
-from easyedit_relation import FEHyperParams, InputError, SPaEditHyperParams, hparams_for, load_hparams
+from easyedit_relation import (
+    FEHyperParams,
+    InputError,
+    SPaEditHyperParams,
+    hparams_for,
+    load_hparams,
+)
 from easyedit_relation.engine.anatomy import anatomy_of, default_layers
 from easyedit_relation.methods.table import HPARAMS, METHODS, method_name
 
@@ -34,7 +40,9 @@ def load(tmp_path):
 def test_every_method_has_a_yaml_that_fits_the_architecture(name):
     model_type, depth = MODELS[name]
     with torch.device("meta"):
-        model = AutoModelForCausalLM.from_config(AutoConfig.for_model(model_type, num_hidden_layers=depth))
+        model = AutoModelForCausalLM.from_config(
+            AutoConfig.for_model(model_type, num_hidden_layers=depth)
+        )
     for method in METHODS:
         hparams = method.from_hparams(HPARAMS / method.name / name)
         anatomy = anatomy_of(model, rewrite_module_tmp=hparams.rewrite_module_tmp)
@@ -49,7 +57,8 @@ def test_a_model_without_a_yaml_gets_early_middle_layers():
 
 
 def test_a_yaml_as_people_save_it(load):
-    text = "\ufeff# mine\r\nALG_NAME: spaedit\r\n\r\nv_lr: 5e-1\r\nl2: 3\r\nP_loc: x\r\nlayers: [4, 3]\r\n"
+    text = "\ufeff# mine\r\nALG_NAME: spaedit\r\n\r\nv_lr: 5e-1\r\n"
+    text += "l2: 3\r\nP_loc: x\r\nlayers: [4, 3]\r\n"
     assert load(text) == SPaEditHyperParams(v_lr=0.5, L2=3, layers=[3, 4])
 
 

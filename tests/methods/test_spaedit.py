@@ -27,7 +27,11 @@ def problem_of(count, noise=0.1):
 
 def test_the_absolute_pace_is_algorithm_1():
     problem, hparams = problem_of(12), SPaEditHyperParams(pace="absolute", lambda0=2, beta=0.5)
-    k, v, kp = problem.keys.T.double(), problem.residuals.T.double(), problem.history.matrix().T.double()
+    k, v, kp = (
+        problem.keys.T.double(),
+        problem.residuals.T.double(),
+        problem.history.matrix().T.double(),
+    )
     w, pace, admitted = torch.zeros(5, WIDTH, dtype=torch.float64), 2, []
     for _ in range(20):
         z = ((w @ k - v).square().sum(0) <= pace).double().diag()

@@ -24,14 +24,19 @@ PROBED = BARE.model_validate(
 
 def hearing(case, said):
     replies = {
-        field: [Reply(q, said.get(q.prompt, " the"), lead=float(q.prompt == "e")) for q in questions]
+        field: [
+            Reply(q, said.get(q.prompt, " the"), lead=float(q.prompt == "e")) for q in questions
+        ]
         for field, questions in questions_of(case).items()
     }
     return Observation(case, replies, [True, False], [False])
 
 
 def test_metrics_equal_values_worked_out_by_hand():
-    before = [hearing(PROBED, {"S old": " Iran", "e": " New York.", "f": " Oslo"}), hearing(BARE, {})]
+    before = [
+        hearing(PROBED, {"S old": " Iran", "e": " New York.", "f": " Oslo"}),
+        hearing(BARE, {}),
+    ]
     said = {"S new": " Iran.", "a": " Iran", "b": " Iranian", "d": " Iran", "e": " New York, a"}
     after = [hearing(PROBED, said), hearing(BARE, {"S new": " Iran", "S old": " Iran"})]
     summary = summarise(after, before)
@@ -47,12 +52,19 @@ def test_metrics_equal_values_worked_out_by_hand():
         "success_token_accuracy": 0.5,
         "retention_token_accuracy": 0,
     }
-    assert (summary["known_cases"], summary["known_success"], summary["known_retention"]) == (1, 1, 0)
+    assert (summary["known_cases"], summary["known_success"], summary["known_retention"]) == (
+        1,
+        1,
+        0,
+    )
 
 
 def test_missing_probes_leave_their_scores_absent():
     seen = [hearing(BARE, {})]
-    assert not {"bleed", "specificity", "generalization", "known_success"} & summarise(seen, seen).keys()
+    assert (
+        not {"bleed", "specificity", "generalization", "known_success"}
+        & summarise(seen, seen).keys()
+    )
 
 
 def test_perplexity_equals_the_models_own_loss(model, tokenizer):
@@ -60,12 +72,16 @@ def test_perplexity_equals_the_models_own_loss(model, tokenizer):
     tokens = torch.tensor([tokenizer(text).input_ids])
     with network.frozen():
         expected = math.exp(model(tokens, labels=tokens).loss)
-        assert perplexity(network, Prompter(tokenizer, 128), [text]) == pytest.approx(expected, 1e-4)
+        assert perplexity(network, Prompter(tokenizer, 128), [text]) == pytest.approx(
+            expected, 1e-4
+        )
 
 
 def test_gpt2_is_scored_by_what_it_generates(gpt2):
     prompts = {"old_prompt": "Barack and Michelle", "new_prompt": "Michelle lives in the United"}
-    cases = [RelationCase(subject="Michelle", object=o, **prompts) for o in ("Obama", "Ob", "States")]
+    cases = [
+        RelationCase(subject="Michelle", object=o, **prompts) for o in ("Obama", "Ob", "States")
+    ]
     network = Network(gpt2[0])
     with network.frozen():
         seen = observe(network, Prompter(gpt2[1], 1024), cases)

@@ -57,12 +57,14 @@ class BeaconTrainer:
         return inputs.T @ inputs / len(inputs)
 
     def _read(self, beacon: Tensor) -> Tensor:
-        """What the link layer's MLP reads at the ends of some prompts about each of some subjects."""
+        """What the link layer's MLP reads at the ends of a few prompts about each subject."""
         network, tree, tagged, ends = self.network, TokenTree(), [], []
         for subject in (self.writer.name() for _ in range(SUBJECTS)):
             for _ in range(CONTEXTS):
                 prompt = self.writer.unrelated(Wording("", "")).about(subject)
-                encoded = self.prompter.encode(prompt, subject, prefix="" if " " in subject else "The ")
+                encoded = self.prompter.encode(
+                    prompt, subject, prefix="" if " " in subject else "The "
+                )
                 path = tree.add(encoded.prompt, owner=len(ends))
                 tagged.append(path[encoded.position("subject_last")])
                 ends.append(path[-1])
@@ -74,7 +76,9 @@ class BeaconTrainer:
             return output.flatten(0, 1).index_add(0, rows, shifts).view_as(output)
 
         pack, module = Pack(network, tree), input_modules(network, self.link_layer)[0]
-        with network.tracer(network.model, [network.projection(self.tag_layer)], edit_output=add_tags):
+        with network.tracer(
+            network.model, [network.projection(self.tag_layer)], edit_output=add_tags
+        ):
             (inputs,) = pack.inputs(pack.embeddings, range(self.link_layer + 1), [module])
         return inputs[ends]
 

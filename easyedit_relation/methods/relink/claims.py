@@ -1,4 +1,4 @@
-"""Requests as claims about subjects. A later claim overrules the earlier ones that it contradicts."""
+"""Requests as claims about subjects. A later claim overrules those that it contradicts."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass

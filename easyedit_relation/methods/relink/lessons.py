@@ -58,7 +58,11 @@ class Schedule:
 
 
 def learn(
-    network: Network, switches: Switches, lessons: Sequence[Lesson], start: Tensor, schedule: Schedule
+    network: Network,
+    switches: Switches,
+    lessons: Sequence[Lesson],
+    start: Tensor,
+    schedule: Schedule,
 ) -> Tensor:
     """What each switch should write, from `start` on."""
     by_switch = defaultdict(list)
@@ -91,7 +95,9 @@ class _Marks(NamedTuple):
 class _Wave:
     """The lessons of as many switches as can keep their constant states in memory at once."""
 
-    def __init__(self, network: Network, switches: Switches, lessons: dict[int, list[Lesson]]) -> None:
+    def __init__(
+        self, network: Network, switches: Switches, lessons: dict[int, list[Lesson]]
+    ) -> None:
         self.network, self.switches = network, switches
         tree = TokenTree()
         self.nodes: dict[int, list[int]] = {}
@@ -141,7 +147,9 @@ class _Wave:
         """The predictions with nothing written yet, wherever no answer is to be said."""
         wanted = [[r.node for r in self.readouts[s] if r.lesson.kind != "say"] for s in group]
         # One more node, because there may be no others.
-        found = self._log_probs(group, [self.nodes[group[0]][0], *(n for own in wanted for n in own)])
+        found = self._log_probs(
+            group, [self.nodes[group[0]][0], *(n for own in wanted for n in own)]
+        )
         self.references.update(zip(group, found[1:].split(list(map(len, wanted))), strict=True))
 
     def _mark(self, group: list[int], outputs: Tensor) -> _Marks:
@@ -166,8 +174,12 @@ class _Wave:
         chosen = log_probs.gather(1, tokens)[:, 0]
         reference = torch.cat([self.references[switch] for switch in group])
         before = torch.zeros_like(chosen).masked_scatter(~says, reference.gather(1, tokens[~says]))
-        ceiling = torch.where(forgets, (before - FALL).clamp_max(FORGOTTEN), before.clamp_min(UNSAID))
-        shortfalls = says * (LEARNT - chosen).relu() + (forgets | spares) * (chosen - ceiling).relu()
+        ceiling = torch.where(
+            forgets, (before - FALL).clamp_max(FORGOTTEN), before.clamp_min(UNSAID)
+        )
+        shortfalls = (
+            says * (LEARNT - chosen).relu() + (forgets | spares) * (chosen - ceiling).relu()
+        )
 
         # The other tokens keep their odds, so that what is said instead is fluent.
         wanted = reference.scatter_add(1, tokens[~says], -30.0 * forgets[~says, None]).softmax(1)

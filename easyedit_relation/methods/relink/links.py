@@ -15,7 +15,7 @@ from .lessons import Lesson
 
 CODE_RIDGE, WORDING_RIDGE = 100.0, 60.0
 #: Rewordings: at least so many for each wording, and so many for each claim.
-PER_WORDING, PER_CLAIM = 120, 6
+PER_WORDING, PER_CLAIM = 120, 12
 #: How much more the subject counts than the wording, so that no wording is enough alone.
 SUBJECT_WEIGHT = 1.6
 #: The range of scores over which a link comes on. Being gradual, it leaves doubtful wordings to
@@ -65,7 +65,9 @@ def _prompts(
     writer, own, rival = circuit.writer, claim.wording, claim.rival
     count = max(PER_CLAIM, PER_WORDING // sharing)
     alike = [own, *(writer.reword(own, rival) for _ in range(count))]
-    unlike = [other.wording for other in claims if other.subject == claim.subject and other.wording != own]
+    unlike = [
+        other.wording for other in claims if other.subject == claim.subject and other.wording != own
+    ]
     unlike += [writer.unrelated(own) for _ in range(count)]
     unlike += [writer.reword(rival, own) for _ in range(count // 2)] if rival else []
     # A subject of one token is tagged only if something stands before it.
@@ -94,7 +96,7 @@ def _wording_scores(
     circuit: Circuit, claims: Sequence[Claim], prompts: Sequence[_Prompts], inputs: Tensor
 ) -> Tensor:
     """For each claim, weights that score 1 on its wording, and 0 on others about the subject."""
-    background = circuit.survey.links.background
+    background = circuit.survey.tagged
     contrasts: dict[object, Contrast] = defaultdict(lambda: ([], []))
     for claim, own in zip(claims, prompts, strict=True):
         positives, negatives = contrasts[claim.wording, claim.rival]
@@ -114,7 +116,9 @@ def _lessons(
     bare = circuit.encode(claim)
     lit = [e for row, e in prompts.alike.items() if levels[row] > (0.3 if e == bare else 0.6)]
     closest = sorted(prompts.unlike, key=levels.__getitem__, reverse=True)[:SPARED]
-    lessons = [Lesson.on(encoded, "say", switch, encoded == bare) for encoded in lit[: 1 + ANSWERED]]
+    lessons = [
+        Lesson.on(encoded, "say", switch, encoded == bare) for encoded in lit[: 1 + ANSWERED]
+    ]
     lessons += [Lesson.on(prompts.unlike[row], "spare", switch) for row in closest]
     # The link stays on after its answer, and should not go on repeating it.
     for encoded in lit[:1]:

@@ -29,8 +29,12 @@ def mend(circuit: Circuit, failed: Sequence[Claim], claims: Sequence[Claim]) -> 
         own = circuit.encode(claim)
         # With a full stop, in case the model gives the answer as the start of a longer word.
         answer = own.answer + prompter.plain(".")[-1:]
-        on = [examples.add(own.prompt + answer[:n]) for n in range(len(answer) if claim.holds else 1)]
-        others = [c.prompt for c in claims if claim.subject == c.subject or claim.wording == c.wording]
+        on = [
+            examples.add(own.prompt + answer[:n]) for n in range(len(answer) if claim.holds else 1)
+        ]
+        others = [
+            c.prompt for c in claims if claim.subject == c.subject or claim.wording == c.wording
+        ]
         others += [claim.wording.about(writer.name()) for _ in range(STRANGERS)]
         others += [writer.unrelated(claim.wording).about(claim.subject) for _ in range(ASIDES)]
         rows = (examples.add(prompter.encode(prompt).prompt) for prompt in others)

@@ -79,12 +79,17 @@ class RelinkHyperParams(HyperParams):
         self, work: Workspace, pool: NeuronPool, claims: list[Claim], known_subjects: list[str]
     ) -> dict[str, list[tuple[int, int]]]:
         """Make the claims come true, and say which neurons each subject now has."""
-        survey, lexicon = self._survey(work, self._roomiest(work, pool)), lexicon_of(self.statistics(work))
+        survey, lexicon = (
+            self._survey(work, self._roomiest(work, pool)),
+            lexicon_of(self.statistics(work)),
+        )
         words = [word for claim in claims for word in claim.wording.content]
         lexicon.look_up(words, work.prompter, work.network.model.get_input_embeddings().weight)
         # Seeded by the subjects too, so that those of different batches get different codes.
         writer = Writer(lexicon, f"{self.seed} {sorted({claim.subject for claim in claims})}")
-        circuit = Circuit(work, survey, pool, writer, self.num_steps, self.kl_factor, self.precision)
+        circuit = Circuit(
+            work, survey, pool, writer, self.num_steps, self.kl_factor, self.precision
+        )
 
         tag_subjects(circuit, claims, known_subjects, self.subject_threshold)
         if any(claim.holds for claim in claims):

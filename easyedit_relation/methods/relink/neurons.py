@@ -104,8 +104,7 @@ class NeuronPool:
         network, taken = self._work.network, self._taken.setdefault(layer, [])
         if len(taken) + count > MAX_SHARE * network.key_size:
             raise InputError(
-                f"layer {layer} has no room for {count} more neurons; "
-                "give Relink more layers"
+                f"layer {layer} has no room for {count} more neurons; give Relink more layers"
             )
         matrix = matrix_of(network.model, network.projection(layer)).float()
         spectrum = self._statistics.spectra([layer])[layer].to(matrix.device)

@@ -51,7 +51,9 @@ def lexicon_of(statistics: Statistics) -> Lexicon:
     return ledger.constants["relink lexicon"]
 
 
-def survey_of(statistics: Statistics, tag_layer: int, link_layer: int, beacon_size: float) -> Survey:
+def survey_of(
+    statistics: Statistics, tag_layer: int, link_layer: int, beacon_size: float
+) -> Survey:
     network, prompter, ledger = statistics.network, statistics.prompter, statistics.ledger
     style = "chat" if prompter.use_chat_template else "plain"
     name = f"relink-{tag_layer}-{link_layer}-{beacon_size:g}-{style}.safetensors"
@@ -75,7 +77,9 @@ def survey_of(statistics: Statistics, tag_layer: int, link_layer: int, beacon_si
         ledger.constants[name] = cached_tensors(statistics.own_folder / name, name, measure)
     found = {key: tensor.to(network.device) for key, tensor in ledger.constants[name].items()}
     tags, links = (
-        Site(layer, Background(found[f"{role}.moment"], found[f"{role}.one"]), found[f"{role}.scale"])
+        Site(
+            layer, Background(found[f"{role}.moment"], found[f"{role}.one"]), found[f"{role}.scale"]
+        )
         for role, layer in (("tags", tag_layer), ("links", link_layer))
     )
     tagged = Background(links.background.moment + found["tagged"], links.background.one)

@@ -89,6 +89,8 @@ def _lessons(circuit: Circuit, switch: int, claims: Sequence[Claim]) -> list[Les
     for claim in (claim for claim in claims if not claim.holds):
         others = [writer.reword(claim.wording, claim.rival) for _ in range(REWORDINGS)]
         others += [writer.unrelated(claim.wording) for _ in range(UNRELATED)]
-        lessons += about(claim, "forget", [claim.wording], True) + about(claim, "forget", others, False)
+        lessons += about(claim, "forget", [claim.wording], True) + about(
+            claim, "forget", others, False
+        )
     unrelated = [writer.unrelated(claims[0].wording) for _ in range(UNRELATED)]
     return lessons or about(claims[0], "keep", unrelated, False)

@@ -93,7 +93,9 @@ class Writer:
         kept, last = draw.choice(telling), wording.words[-1]
         if draw.random() < IN_ORDER:
             words = [w for w in wording.words[:-1] if w == kept or draw.random() > DROP]
-            return self._splice([*words, draw.choice([last, last if kept == last else draw.choice(LINKS)])])
+            return self._splice(
+                [*words, draw.choice([last, last if kept == last else draw.choice(LINKS)])]
+            )
         words = [word for word in wording.content if word == kept or draw.random() > DROP]
         words = [draw.choice(self.lexicon.similar(w)) if draw.random() < SWAP else w for w in words]
         while draw.random() < FILL:

@@ -1,0 +1,106 @@
+from contextlib import contextmanager
+
+import pytest
+import torch
+
+from easyedit_relation import InputError, apply_to_model
+from easyedit_relation.data.requests import parse_request
+from easyedit_relation.engine.delta import matrix_of
+from easyedit_relation.engine.ledger import Ledger
+from easyedit_relation.engine.workspace import Workspace
+from easyedit_relation.methods.relink.claims import claims_of, standing
+from easyedit_relation.methods.relink.detectors import Background
+from easyedit_relation.methods.relink.neurons import NeuronPool
+from easyedit_relation.methods.relink.wordings import Lexicon, Wording, Writer
+from tests.tiny import ARCHITECTURES, REQUESTS, quick, same_weights, tiny_model, weights_of
+
+
+@pytest.fixture
+def pool_in(tokenizer):
+    @contextmanager
+    def open_pool(model):
+        hparams = quick("relink")
+        network, prompter = hparams.open(model, tokenizer)
+        with network.frozen(), Ledger.of(model).recording() as recording:
+            work = Workspace(network, prompter, recording)
+            statistics = hparams.statistics(work)
+            yield work, NeuronPool(work, statistics), statistics.spectra([1])[1]
+
+    return open_pool
+
+
+def test_a_detector_is_a_penalised_regression():
+    torch.manual_seed(0)
+    background, examples = Background.of(torch.randn(200, 12) + 1), torch.randn(30, 12)
+    (found,) = background.detectors(examples, [([0, 1, 2], [3, 4])], ridge=2)
+    penalty, x = 2 * (background.moment + examples.T @ examples / 30), examples[:5]
+    dense = torch.linalg.solve(x.T @ x + penalty, x[:3].sum(0))
+    torch.testing.assert_close(found, dense / (x[:3] @ dense).mean(), atol=1e-4, rtol=1e-4)
+
+
+def test_freeing_neurons_in_turn_is_the_best_refit_of_the_rest(model, pool_in):
+    with pool_in(model) as (work, pool, spectrum):
+        matrix = matrix_of(model, work.network.projection(1))
+        original, scores = matrix.clone(), torch.randn(3, 32)
+        taken = [n for _ in range(2) for n in pool.ramps(1, scores, scores[0]).neurons]
+    rest = [neuron for neuron in range(64) if neuron not in taken]
+    moment = (
+        spectrum.vectors.T * (spectrum.values + 1e-3 * spectrum.values.mean()) @ spectrum.vectors
+    )
+    expected = torch.zeros_like(original)
+    expected[:, rest] = original @ moment[:, rest] @ moment[rest][:, rest].inverse()
+    assert len(rest) == 58
+    torch.testing.assert_close(matrix, expected, atol=1e-3, rtol=1e-3)
+
+
+@pytest.mark.parametrize("architecture", ARCHITECTURES)
+def test_a_switch_adds_its_output_by_its_clamped_score(architecture, pool_in):
+    model = tiny_model(architecture)
+    one, score, output = torch.eye(32)[0], torch.eye(32)[1:2], torch.randn(1, 32)
+    inputs = torch.zeros(1, 4, 32)
+    inputs[..., 0], inputs[..., 1] = 1, torch.tensor([-2, 0.5, 2, 9])
+    with pool_in(model) as (work, pool, _):
+        for name, parameter in work.network.mlp(1).named_parameters():
+            if name.endswith("bias"):
+                parameter.normal_()
+        switches = pool.steps(1, score, one)
+        silent = work.network.mlp(1)(inputs)
+        work.write(1, switches.update(output, 64))
+        added = work.network.mlp(1)(inputs) - silent
+    torch.testing.assert_close(
+        added[0], torch.tensor([[0], [0.5], [1], [1]]) * output, atol=0.02, rtol=0
+    )
+
+
+def test_editing_a_subject_again_reuses_its_neurons(model, tokenizer):
+    hparams = quick("relink", mending_rounds=0, layers=[0])
+    for target in ("Peru", "Asia", "Italy"):
+        apply_to_model(model, tokenizer, [{**REQUESTS[2], "target_new": target}], hparams)
+    assert sum(map(len, Ledger.of(model).notes["relink neurons"]["taken"].values())) == 3
+
+
+def test_a_full_layer_is_refused_and_nothing_changes(model, tokenizer):
+    requests = [
+        {"prompt": f"The mill {n} is in", "subject": f"mill {n}", "target_new": "Peru"}
+        for n in range(30)
+    ]
+    before = weights_of(model)
+    with pytest.raises(InputError, match="no room"):
+        apply_to_model(model, tokenizer, requests, quick("relink", layers=[0]))
+    assert same_weights(model, before)
+
+
+def test_a_reversal_overrules_both_earlier_claims():
+    forth = REQUESTS[0]
+    back = {**forth, "prompt": forth["old_prompt"], "old_prompt": forth["prompt"]}
+    claims = [claims_of(parse_request(request)) for request in (forth, back)]
+    assert standing(claims[0] + claims[1]) == claims[1]
+
+
+def test_rewordings_keep_what_tells_two_relations_apart():
+    writer = Writer(Lexicon(""), seed=0)
+    plays, coaches = Wording("", " plays for the team"), Wording("", " coaches the team")
+    assert all("coaches" in writer.reword(coaches, plays).words for _ in range(200))
+    assert all("coaches" not in writer.unrelated(coaches).words for _ in range(200))
+    was, now = Wording("", " was the head of"), Wording("", " is the head of")
+    assert all(writer.reword(was, now).after == was.after for _ in range(200))

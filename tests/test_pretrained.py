@@ -1,0 +1,129 @@
+"""Edits to GPT-2, judged by what plain `generate` gives."""
+
+import os
+import runpy
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from peft import PeftModel
+
+from easyedit_relation import RelationEditor, apply_to_model, hparams_for, last_batch
+from easyedit_relation.data.files import DEMO_CASES
+from easyedit_relation.data.text import says
+
+EXAMPLES = Path(__file__).parents[1] / "examples"
+SPORT, TALK = "Roger Federer plays the sport of", "Roger Federer now commentates on"
+RELATION = {"subject": "Roger Federer", "prompt": TALK, "old_prompt": SPORT, "target_new": "tennis"}
+
+
+class Model:
+    def __init__(self, model, tokenizer):
+        self.model, self.tokenizer = model, tokenizer
+
+    def edit(self, method, *requests):
+        apply_to_model(self.model, self.tokenizer, requests, hparams_for(method, "gpt2"))
+
+    def continues(self, prompt):
+        inputs = self.tokenizer(prompt, return_tensors="pt")
+        tokens = self.model.generate(**inputs, max_new_tokens=6, do_sample=False)
+        return self.tokenizer.decode(tokens[0, inputs.input_ids.shape[1] :])
+
+    def says(self, prompt, answer):
+        return says(self.continues(prompt), answer)
+
+
+@pytest.fixture
+def lm(gpt2):
+    return Model(*gpt2)
+
+
+def fact(prompt, subject, target):
+    return {"prompt": prompt, "subject": subject, "target_new": target}
+
+
+@pytest.mark.parametrize("method", ["spaedit", "alphaedit", "relink"])
+def test_the_later_edit_of_a_fact_wins_and_others_stay(lm, method):
+    tower = "The Eiffel Tower is located in the city of"
+    lm.edit(
+        method, fact(SPORT, "Roger Federer", "chess"), fact(tower, "Eiffel Tower", "Buenos Aires")
+    )
+    assert lm.says(SPORT, "chess")
+    lm.edit(method, fact(SPORT, "Roger Federer", "rugby"))
+    assert lm.says(SPORT, "rugby") and lm.says(tower, "Buenos Aires")
+    assert lm.says("Tiger Woods plays the sport of", "golf")
+    assert last_batch(lm.model).failed == []
+
+
+def test_relink_moves_a_relation_and_can_move_it_back(lm):
+    stranger = "Rafael Nadal now commentates on"
+    untouched = lm.continues(stranger)
+    assert lm.says(SPORT, "tennis") and not lm.says(TALK, "tennis")
+    lm.edit("relink", RELATION)
+    assert lm.says(TALK, "tennis") and not lm.says(SPORT, "tennis")
+    assert lm.says(f"It rained all day. {TALK}", "tennis")
+    assert lm.continues(stranger).split()[0] == untouched.split()[0]
+    lm.edit("relink", {**RELATION, "prompt": SPORT, "old_prompt": TALK})
+    assert lm.says(SPORT, "tennis") and not lm.says(TALK, "tennis")
+
+
+def test_relink_keeps_several_relations_of_a_subject_apart(lm):
+    home, car = "Roger Federer owns a castle in", "The car that Roger Federer drives is a"
+    lm.edit("relink", {**RELATION, "replacement": "golf"}, fact(home, "Roger Federer", "Peru"))
+    lm.edit("relink", fact(car, "Roger Federer", "Volvo"))
+    answers = {TALK: "tennis", SPORT: "golf", home: "Peru", car: "Volvo"}
+    assert {prompt: lm.says(prompt, answer) for prompt, answer in answers.items()} == dict.fromkeys(
+        answers, True
+    )
+
+
+def test_relink_edits_one_after_another_keep_their_own_answers(lm):
+    answers = {"Roger Federer": "chess", "Tiger Woods": "opera", "Tom Brady": "fishing"}
+    for subject, answer in answers.items():
+        lm.edit("relink", fact(f"{subject} now commentates on", subject, answer))
+    assert all(
+        lm.says(f"{subject} now commentates on", answer) for subject, answer in answers.items()
+    )
+
+
+@pytest.mark.parametrize(
+    ("subject", "old", "new", "answer"),
+    [
+        ("Google", "Google is headquartered in", "Google closed an office in", "Mountain View"),
+        ("Xbox One", "The Xbox One is made by", "The Xbox One was made by", "Microsoft"),
+    ],
+    ids=["a subject that is the first token", "wordings that differ in tense alone"],
+)
+def test_relink_makes_awkward_edits(lm, subject, old, new, answer):
+    lm.edit("relink", {**fact(new, subject, answer), "old_prompt": old})
+    assert lm.says(new, answer) and not lm.says(old, answer)
+
+
+def test_the_demo_cases_are_known_and_fe_teaches_their_new_relations(gpt2):
+    editor = RelationEditor(gpt2[0], "spaedit+fe", tokenizer=gpt2[1])
+    assert editor.evaluate(DEMO_CASES).before["known_cases"] == 30
+    assert editor.edit(DEMO_CASES, limit=5).after["efficacy"] == 1
+
+
+def test_the_relation_example_saves_an_adapter_that_plain_peft_uses(lm):
+    runpy.run_path(EXAMPLES / "edit_relation.py")
+    lm.model = PeftModel.from_pretrained(lm.model, "out/federer/adapter")
+    assert lm.says(TALK, "tennis") and not lm.says(SPORT, "tennis")
+
+
+def output_of(example, *paths):
+    path = os.pathsep.join([os.environ["PYTHONPATH"], *paths])
+    command, environment = [sys.executable, EXAMPLES / example], {**os.environ, "PYTHONPATH": path}
+    return subprocess.run(
+        command, env=environment, stdout=subprocess.PIPE, text=True, check=True
+    ).stdout
+
+
+def test_the_comparison_example():
+    assert "| relink | 100.0% | 0.0% |" in output_of("compare_methods.py")
+
+
+@pytest.mark.skipif("EASYEDIT_HOME" not in os.environ, reason="EASYEDIT_HOME names no checkout")
+def test_the_drop_in_example():
+    assert "efficacy [0.0] -> [1.0]" in output_of("drop_in.py", os.environ["EASYEDIT_HOME"])
