@@ -16,8 +16,9 @@ from .lessons import Lesson
 CODE_RIDGE, WORDING_RIDGE = 100.0, 60.0
 #: Rewordings: at least so many for each wording, and so many for each claim.
 PER_WORDING, PER_CLAIM = 120, 12
-#: How much more the subject counts than the wording, so that no wording is enough alone.
-SUBJECT_WEIGHT = 1.6
+#: How much the subject's code and the beacon count beside the wording. The first keeps a link
+#: from other tagged subjects, and the two together from all other text.
+SUBJECT_WEIGHT, BEACON_WEIGHT = 1.4, 1.5
 #: The range of scores over which a link comes on. Being gradual, it leaves doubtful wordings to
 #: the model's own sense of what kind of answer they ask for.
 RAMP = 0.5
@@ -34,6 +35,12 @@ class _Prompts:
     unlike: dict[int, Encoded]
     #: The claim's prompt with part of its answer: the link must stay on while that is spelt out.
     spelling: list[int]
+    #: Its wordings about other names, which have no tag.
+    strangers: list[int]
+
+    @property
+    def tagged(self) -> list[int]:
+        return [*self.alike, *self.unlike, *self.spelling]
 
 
 def link_wordings(circuit: Circuit, claims: Sequence[Claim], threshold: float) -> None:
@@ -47,7 +54,9 @@ def link_wordings(circuit: Circuit, claims: Sequence[Claim], threshold: float) -
     inputs, one = examples.read(circuit.work, site), site.background.one
     subjects = _subject_scores(circuit, held, prompts, inputs)
     wordings = _wording_scores(circuit, held, prompts, inputs)
-    scores = (SUBJECT_WEIGHT * (subjects - one) + wordings - threshold * one) / RAMP + one / 2
+    presence = SUBJECT_WEIGHT * (subjects - one)
+    presence += BEACON_WEIGHT * (_beacon_score(circuit, prompts, inputs) - one)
+    scores = (presence + wordings - threshold * one) / RAMP + one / 2
     switches = circuit.pool.steps(site.layer, scores, one)
 
     lessons = [
@@ -78,7 +87,20 @@ def _prompts(
     )
     first = next(iter(on.values()))
     spelling = [examples.add(first.prompt + first.answer[:n]) for n in range(1, len(first.answer))]
-    return _Prompts(on, off, spelling)
+    others = (
+        wording.about(writer.name()) for wording in [own] * (count // 8) + alike[: count // 6]
+    )
+    strangers = [examples.add(circuit.work.prompter.encode(prompt).prompt) for prompt in others]
+    return _Prompts(on, off, spelling, strangers)
+
+
+def _beacon_score(circuit: Circuit, prompts: Sequence[_Prompts], inputs: Tensor) -> Tensor:
+    """Weights that score 1 after any tagged subject, and 0 in ordinary text."""
+    tagged = inputs[[row for own in prompts for row in own.tagged]]
+    # Least squares, in which ordinary text weighs as much as all the examples together.
+    moment = circuit.survey.links.background.moment + inputs.T @ inputs / len(inputs)
+    weights = torch.linalg.solve(moment.double(), tagged.mean(0).double()).float()
+    return weights / (tagged @ weights).mean()
 
 
 def _subject_scores(
@@ -87,7 +109,9 @@ def _subject_scores(
     """For each claim, weights that score 1 wherever its subject's code has arrived."""
     contrasts: dict[str, Contrast] = defaultdict(lambda: ([], []))
     for claim, own in zip(claims, prompts, strict=True):
-        contrasts[claim.subject][0].extend([*own.alike, *own.unlike, *own.spelling])
+        positives, negatives = contrasts[claim.subject]
+        positives += own.tagged
+        negatives += own.strangers
     found = circuit.survey.tagged.detectors(inputs, list(contrasts.values()), CODE_RIDGE)
     return found[[list(contrasts).index(claim.subject) for claim in claims]]
 

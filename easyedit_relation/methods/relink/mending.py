@@ -1,4 +1,4 @@
-"""Mending: for a claim that still fails, a switch that knows just its own prompt."""
+"""Mending: for a claim that still fails, a neuron for each token that knows just that text."""
 
 from collections.abc import Sequence
 
@@ -10,8 +10,7 @@ from .claims import Claim
 from .lessons import Kind, Lesson
 
 RIDGE = 20.0
-#: The scores at which such a switch starts to come on, and is fully on.
-OFF, ON = 0.7, 0.95
+THRESHOLD = 0.8
 STRANGERS, ASIDES = 16, 4
 LEARNING_RATE = 0.15
 
@@ -24,26 +23,29 @@ def failing(circuit: Circuit, claims: Sequence[Claim]) -> list[Claim]:
 
 def mend(circuit: Circuit, failed: Sequence[Claim], claims: Sequence[Claim]) -> None:
     prompter, writer, site = circuit.work.prompter, circuit.writer, circuit.survey.links
-    examples, contrasts, lessons = Examples(), [], []
-    for switch, claim in enumerate(failed):
-        own = circuit.encode(claim)
-        # With a full stop, in case the model gives the answer as the start of a longer word.
-        answer = own.answer + prompter.plain(".")[-1:]
-        on = [
-            examples.add(own.prompt + answer[:n]) for n in range(len(answer) if claim.holds else 1)
-        ]
+    examples, contrasts, owners = Examples(), [], []
+    lessons: list[Lesson] = []
+    for claim in failed:
         others = [
             c.prompt for c in claims if claim.subject == c.subject or claim.wording == c.wording
         ]
         others += [claim.wording.about(writer.name()) for _ in range(STRANGERS)]
         others += [writer.unrelated(claim.wording).about(claim.subject) for _ in range(ASIDES)]
-        rows = (examples.add(prompter.encode(prompt).prompt) for prompt in others)
-        contrasts.append((on, [row for row in rows if row not in on]))
+        prompts = [prompter.encode(prompt).prompt for prompt in others]
+        own = circuit.encode(claim)
+        # With a full stop, in case the model gives the answer as the start of a longer word.
+        answer = own.answer + prompter.plain(".")[-1:] if claim.holds else own.answer[:1]
         kind: Kind = "say" if claim.holds else "forget"
-        lessons.append(Lesson(kind, switch, own.prompt, len(own.prompt) - 1, answer, required=True))
+        for length, token in enumerate(answer):
+            tokens = own.prompt + answer[:length]
+            row, rivals = examples.add(tokens), (examples.add(p + answer[:length]) for p in prompts)
+            contrasts.append(([row], [rival for rival in rivals if rival != row]))
+            lessons.append(
+                Lesson(kind, len(lessons), tokens, len(own.prompt) - 1, (token,), required=True)
+            )
+            owners.append(claim.subject)
 
     scores = circuit.survey.tagged.detectors(examples.read(circuit.work, site), contrasts, RIDGE)
     one = site.background.one
-    switches = circuit.pool.steps(site.layer, (scores - OFF * one) / (ON - OFF), one)
-    owners, start = [claim.subject for claim in failed], torch.zeros_like(scores)
-    circuit.teach(site, switches, owners, lessons, start, 0, LEARNING_RATE)
+    switches = circuit.pool.ramps(site.layer, (scores - THRESHOLD * one) / (1 - THRESHOLD), one)
+    circuit.teach(site, switches, owners, lessons, torch.zeros_like(scores), 0, LEARNING_RATE)
