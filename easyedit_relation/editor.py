@@ -71,6 +71,7 @@ class RelationEditor:
 
         if loaded and tokenizer is None:
             raise InputError("a loaded model needs its tokenizer")
+        self.model: PreTrainedModel
         with self._stage("load"):
             placement = (self.hparams.device, self.hparams.model_parallel, self.hparams.fp16)
             self.model, self.tokenizer = (

@@ -1,7 +1,9 @@
 """The commands. Each checks what it can before it imports torch and loads a model."""
 
 import json
+import sys
 from argparse import Namespace
+from io import TextIOWrapper
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -106,6 +108,9 @@ def _quieten() -> None:
 
 
 def _show(result: object, folder: Path | None) -> None:
+    if isinstance(sys.stdout, TextIOWrapper):
+        # A terminal that lacks a character of a prompt should still get the table.
+        sys.stdout.reconfigure(errors="replace")
     console = Console()
     console.print(result)
     if folder:

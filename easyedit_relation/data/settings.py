@@ -32,7 +32,7 @@ def parse_settings(text: str, path: PathLike) -> dict[str, Any]:
         settings, document = yaml.safe_load(text), yaml.compose(text, yaml.SafeLoader)
     except yaml.YAMLError as error:
         raise InputError(f"{path}: not valid YAML: {' '.join(str(error).split())}") from error
-    if not isinstance(settings, dict):
+    if not (isinstance(settings, dict) and document):
         raise InputError(f"{path}: expected lines of the form `name: value`")
     seen = set()
     for key, _ in document.value:

@@ -24,7 +24,8 @@ Name = Annotated[Text, AfterValidator(str.strip)]
 
 def find_subject(prompt: str, subject: str) -> tuple[int, int]:
     """The span of the subject's last mention. Whole words win, then the subject's own case."""
-    literal = re.escape(subject)
+    # Any space matches any other, because pasted text often has non-breaking ones.
+    literal = r"\s".join(map(re.escape, re.split(r"\s", subject)))
     whole_word = rf"(?<!\w){literal}(?!\w)"
     for pattern in (whole_word, f"(?i){whole_word}", literal):
         if mentions := list(re.finditer(pattern, prompt)):

@@ -57,7 +57,8 @@ def save_adapter(model: PreTrainedModel, delta: WeightDelta, folder: Path) -> No
 
 
 def _save_state(ledger: Ledger, path: Path) -> None:
-    tensors, labels = {}, {}
+    tensors: dict[str, Tensor] = {}
+    labels = {}
     for part, delta in (("delta", ledger.delta), ("provisional", ledger.batches[-1].provisional)):
         for name, update in delta.items():
             factors = {side: factor for side, factor in vars(update).items() if factor is not None}

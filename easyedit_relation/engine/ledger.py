@@ -44,7 +44,7 @@ class Batch:
 
 class Ledger:
     def __init__(self, model: nn.Module) -> None:
-        self._model = model
+        self._model: Any = model
         self._start_afresh()
 
     def __getstate__(self) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from . import calls
 from .access import need
 
 #: Methods of `BaseEditor` that are wrapped. For the host's own algorithms they run untouched.
-_WRAPPERS = {
+_WRAPPERS: dict[str, Callable[..., Any]] = {
     # It picks a loader by parts of the model's name, and refuses SmolLM2, Gemma, Phi and more.
     "__init__": calls.initialise,
     # These two drop the fields that they do not know, such as old_prompt.

@@ -44,7 +44,7 @@ class HyperParams:
     #: Whether the method stops the old prompt from giving the object.
     forgets: ClassVar[bool] = False
 
-    alg_name: str
+    alg_name: str = ""
     model_name: str = ""
     device: int | str = field(default_factory=best_device)
     model_parallel: bool = False
@@ -70,8 +70,9 @@ class HyperParams:
     def __setattr__(self, name: str, value: Any) -> None:
         if setting := self.__dataclass_fields__.get(name):
             value = str(value) if isinstance(value, Path) else value
+            annotation: Any = setting.type
             with naming(name):
-                value = TypeAdapter(setting.type, config=_FINITE).validate_python(value)
+                value = TypeAdapter(annotation, config=_FINITE).validate_python(value)
         super().__setattr__(name, value)
 
     def edit(self, work: Workspace, requests: Sequence[Request]) -> None:

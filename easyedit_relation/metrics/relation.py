@@ -101,7 +101,8 @@ def case_scores(seen: Observation, unedited: Observation) -> dict[str, list[floa
 
 def summarise(seen: Sequence[Observation], unedited: Sequence[Observation]) -> dict[str, float]:
     """Each metric over all probes, and again over the cases whose old fact the model knew."""
-    overall, known = defaultdict(list), defaultdict(list)
+    overall: dict[str, list[float]] = defaultdict(list)
+    known: dict[str, list[float]] = defaultdict(list)
     known_cases = 0
     for now, then in zip(seen, unedited, strict=True):
         (knew,) = then.said("old_prompt")

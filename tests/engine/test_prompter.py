@@ -14,6 +14,7 @@ from tests.tiny import tiny_tokenizer
         ("  The club of ada lane is", "Ada Lane", "The club of ada lane"),
         ("Iran, or the Iranian state, is in", "Iran", "Iran"),
         ("Ur is old. The king of Ur was", "Ur", "Ur is old. The king of Ur"),
+        ("The Ada\xa0Lane club", "Ada Lane", "The Ada\xa0Lane"),
         ("北京的人口是", "北京", "北京"),
         ("{x} <b>{}</b> Brill {0} is", "Brill", "{x} <b>{}</b> Brill"),
     ],

@@ -122,7 +122,8 @@ def test_each_goal_stops_by_its_own_loss_whatever_the_budget(model, goals, budge
         goals,
         replace(
             OBJECTIVE,
-            stop_loss=6.2,
+            stop_loss=5.9,
+            fact_token="last",
             steps=10,
             clamp_norm_factor=2,
             learning_rate=0.4,

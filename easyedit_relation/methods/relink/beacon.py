@@ -58,7 +58,8 @@ class BeaconTrainer:
 
     def _read(self, beacon: Tensor) -> Tensor:
         """What the link layer's MLP reads at the ends of a few prompts about each subject."""
-        network, tree, tagged, ends = self.network, TokenTree(), [], []
+        network, tree, tagged = self.network, TokenTree(), []
+        ends: list[int] = []
         for subject in (self.writer.name() for _ in range(SUBJECTS)):
             for _ in range(CONTEXTS):
                 prompt = self.writer.unrelated(Wording("", "")).about(subject)
