@@ -11,6 +11,7 @@ from transformers.utils.logging import disable_progress_bar
 from .data.datasets import Cases, CaseSet
 from .data.files import PROSE, PathLike
 from .editor import RelationEditor, Scores
+from .methods.hparams import HyperParams
 from .methods.table import parse_method
 from .report.comparison import Comparison, Row
 
@@ -36,8 +37,9 @@ def compare(
     """
     for method in methods:
         parse_method(method)
+    shared = {name: settings[name] for name in HyperParams.setting_names() if name in settings}
+    unedited = RelationEditor(model, perplexity_text=perplexity_text, **shared)
     settings = {**settings, "perplexity_text": perplexity_text}
-    unedited = RelationEditor(model, **settings)
     found = unedited.read(
         cases, limit=limit, skip_invalid=skip_invalid, use_replacement=use_replacement
     )

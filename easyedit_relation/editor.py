@@ -157,7 +157,7 @@ class RelationEditor:
         if evaluate:
             log.info("Scoring %d cases", len(cases))
             with self._stage("score"):
-                key = (tuple(cases), self.hparams.use_chat_template)
+                key = (ledger.fingerprint, tuple(cases), self.hparams.use_chat_template)
                 if key not in self.unedited_scores:
                     with ledger.unedited():
                         self.unedited_scores = {key: self._score(cases)}

@@ -28,6 +28,7 @@ class Network:
         self.anatomy = anatomy_of(model, **templates)
         self.tracer = tracer
         self.device: torch.device = model.get_input_embeddings().weight.device
+        self.dtype: torch.dtype = model.dtype
 
         owner, self._blocks_name, _ = self.anatomy.layer_module_tmp.rsplit(".", 2)
         self._body = model.get_submodule(owner)

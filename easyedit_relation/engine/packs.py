@@ -59,7 +59,7 @@ class Pack:
             return torch.from_numpy(array).to(network.device)
 
         shape = (*grid.shape, visible.shape[1])
-        mask = torch.full(shape, -torch.inf, dtype=network.model.dtype, device=network.device)
+        mask = torch.full(shape, -torch.inf, dtype=network.dtype, device=network.device)
         mask.scatter_(2, tensor(slots), 0.0)
         embeddings, self._calls = network.plan(
             tensor(np.asarray(tree.tokens)[own][grid]),

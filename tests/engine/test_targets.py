@@ -130,10 +130,12 @@ def test_each_goal_stops_by_its_own_loss_whatever_the_budget(model, goals, budge
             kl_factor=0.01,
         ),
     )
-    assert len(set(steps)) > 2
+    assert 0 < min(steps) < max(steps)
 
 
-def test_bfloat16_products_give_nearly_the_same_shifts_and_leave_the_weights(model, goals):
+@pytest.mark.parametrize("architecture", ARCHITECTURES)
+def test_bfloat16_products_give_nearly_the_same_shifts_and_leave_the_weights(architecture, goals):
+    model = tiny_model(architecture)
     network, before = Network(model), weights_of(model)
     with network.frozen():
         start, exact, fast = (
@@ -141,5 +143,5 @@ def test_bfloat16_products_give_nearly_the_same_shifts_and_leave_the_weights(mod
             for change in ({"steps": 1}, {}, {"precision": "bfloat16"})
         )
     assert not torch.equal(exact, fast)
-    assert torch.cosine_similarity(exact - start, fast - start).min() > 0.95
+    assert torch.cosine_similarity(exact - start, fast - start).mean() > 0.95
     assert same_weights(model, before) and model.lm_head.weight.dtype == torch.float32

@@ -72,6 +72,19 @@ def test_a_switch_adds_its_output_by_its_clamped_score(architecture, pool_in):
     )
 
 
+@pytest.mark.parametrize("architecture", ARCHITECTURES)
+def test_bfloat16_products_give_nearly_the_same_edit(architecture, tokenizer):
+    def logits(precision):
+        model, hparams = (
+            tiny_model(architecture),
+            quick("relink", precision=precision, mending_rounds=0),
+        )
+        apply_to_model(model, tokenizer, REQUESTS[2:], hparams)
+        return model(torch.tensor([tokenizer(REQUESTS[2]["prompt"]).input_ids])).logits[0, -1]
+
+    assert torch.cosine_similarity(logits("float32"), logits("bfloat16"), dim=0) > 0.9
+
+
 def test_editing_a_subject_again_reuses_its_neurons(model, tokenizer):
     hparams = quick("relink", mending_rounds=0, layers=[0])
     for target in ("Peru", "Asia", "Italy"):

@@ -202,5 +202,9 @@ class _Wave:
         frontier, nodes = self.frontier, [node for switch in group for node in self.nodes[switch]]
         row_of = {node: row for row, node in enumerate(nodes)}
         only = torch.tensor([row_of[node] for node in readouts], device=self.network.device)
-        hidden = frontier.pack(nodes).run(frontier.states[nodes], frontier.layers, only)
+        pack = frontier.pack(nodes)
+        # The switches' own layer keeps the model's precision, so that they fire as they will later.
+        with torch.autocast(self.network.device.type, enabled=False):
+            hidden = pack.run(frontier.states[nodes], frontier.layers[:1])
+        hidden = pack.run(hidden, frontier.layers[1:], only)
         return self.network.logits(hidden).log_softmax(1)
