@@ -23,7 +23,6 @@ class Continuation:
 class Sampling:
     seed: int
     top_k: int | None = None
-    temperature: float = 1.0
 
 
 def generate(
@@ -78,7 +77,7 @@ def _choose(logits: Tensor, sampling: Sampling | None, draws: Tensor) -> Tensor:
     if sampling.top_k:
         logits, tokens = logits.topk(min(sampling.top_k, logits.shape[1]))
     # Inverting the distribution function is several times faster than `multinomial`.
-    cumulative = (logits / sampling.temperature).softmax(1).cumsum(1)
+    cumulative = logits.softmax(1).cumsum(1)
     picks = torch.searchsorted(cumulative, draws[:, None] * cumulative[:, -1:])
     picks = picks.clamp_max(logits.shape[1] - 1)
     return (picks if tokens is None else tokens.gather(1, picks))[:, 0]

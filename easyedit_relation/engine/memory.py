@@ -1,7 +1,6 @@
 """Measuring the most memory that a stretch of work holds at once."""
 
 import threading
-from types import TracebackType
 
 import psutil
 import torch
@@ -22,7 +21,7 @@ class PeakMemory:
         self._watcher.start()
         return self
 
-    def __exit__(self, *_: type[BaseException] | BaseException | TracebackType | None) -> None:
+    def __exit__(self, *_: object) -> None:
         self._done.set()
         self._watcher.join()
         if torch.cuda.is_initialized():

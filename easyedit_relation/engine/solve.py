@@ -40,11 +40,11 @@ class Spectrum:
             )
         return NullSpace(self.vectors[:used])
 
-    def divide(self, keys: Tensor, scale: float, ridge: float = 0.0) -> Tensor:
-        """The keys times the inverse of (scale * moment + ridge * I)."""
+    def divide(self, keys: Tensor, scale: float) -> Tensor:
+        """The keys times the inverse of the scaled moment."""
         vectors, values = self.vectors.to(keys.device), self.values.to(keys.device)
         floor = values[0] * torch.finfo(values.dtype).eps
-        return keys @ vectors.T / (scale * values.clamp_min(floor) + ridge) @ vectors
+        return keys @ vectors.T / (scale * values.clamp_min(floor)) @ vectors
 
 
 @dataclass(frozen=True)
