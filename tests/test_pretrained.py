@@ -52,7 +52,7 @@ def test_the_later_edit_of_a_fact_wins_and_others_stay(lm, method):
     assert lm.says(SPORT, "chess")
     lm.edit(method, fact(SPORT, "Roger Federer", "rugby"))
     assert lm.says(SPORT, "rugby") and lm.says(tower, "Buenos Aires")
-    assert lm.says("Tiger Woods plays the sport of", "golf")
+    assert lm.says("The Xbox One is made by", "Microsoft")
     assert last_batch(lm.model).failed == []
 
 
