@@ -1,9 +1,9 @@
-"""Relation editing for language models, alone or as a plugin for EasyEdit."""
+"""Editing and unlearning for language models, alone or as a plugin for EasyEdit."""
 
 from importlib import import_module
 from typing import Any
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Each name is imported at first use, so that `--help` does not wait for torch.
 _HOMES = {
@@ -11,6 +11,8 @@ _HOMES = {
     "HostEditorHyperParams": "host.editors",
     "RelationEditor": "editor",
     "compare": "comparison",
+    "analyse": "analyses",
+    "Builder": "builder.build",
     "RelationCase": "data.cases",
     "ReEditBenchDataset": "data.datasets",
     "read_cases": "data.datasets",
@@ -26,6 +28,17 @@ _HOMES = {
     "FEHyperParams": "methods.fe",
     "FETransformer": "methods.fe",
     "apply_fe_to_model": "methods.fe",
+    "ICEHyperParams": "methods.ice.settings",
+    "ICETrainer": "methods.ice.trainer",
+    "apply_ice_to_model": "methods.ice.settings",
+    "FTMHyperParams": "methods.ice.settings",
+    "FTLHyperParams": "methods.ice.settings",
+    "DOGEHyperParams": "methods.unlearning.doge",
+    "DOGETrainer": "methods.unlearning.trainer",
+    "apply_doge_to_model": "methods.unlearning.doge",
+    "Unlearner": "unlearner",
+    "FactCase": "data.facts",
+    "ROMEHyperParams": "methods.rome",
     "AlphaEditHyperParams": "methods.alphaedit",
     "MEMITHyperParams": "methods.memit",
     "RECTHyperParams": "methods.rect",

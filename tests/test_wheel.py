@@ -26,9 +26,8 @@ def test_the_wheel_holds_all_that_runs_and_finds_its_own_files(tmp_path):
     subprocess.run(build, check=True)
     with ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
         wheel.extractall(tmp_path / "site")
-        modules = {
-            path.relative_to(ROOT).as_posix() for path in ROOT.glob("easyedit_relation/**/*.py")
-        }
+        files = (path for path in ROOT.glob("easyedit_relation/**/*.*") if path.suffix != ".pyc")
+        modules = {path.relative_to(ROOT).as_posix() for path in files}
         assert modules <= set(wheel.namelist())
 
     script = (

@@ -55,6 +55,15 @@ CASES = [
     }
     for request in REQUESTS[:2]
 ]
+FORGET = [
+    {"question": "Who built the mill?", "answer": "Ada Lane built it."},
+    {"question": "Where is Brill?", "answer": "On the river"},
+    {"question": "What falls?", "answer": "rain"},
+]
+RETAIN = [
+    {"question": "Where does a river begin?", "answer": "In the hills, as a rule."},
+    {"question": "What is bread made of?", "answer": "Flour and water"},
+]
 #: Settings under which every method runs quickly on these models.
 QUICK = {"layers": [1, 2], "mom2_n_samples": 8, "precision": "float32"}
 
@@ -119,5 +128,13 @@ def quick(method, **settings):
     wanted = {**QUICK, "v_num_grad_steps": 4, "num_steps": 3, "mom2_update_weight": 50}
     if method.lower() == "relink":
         wanted |= {"layers": [0, 1], "link_distance": 1, "mending_rounds": 1}
+    if hparams.unlearns:
+        wanted |= {
+            "retain": RETAIN,
+            "num_epochs": 2,
+            "min_retention": 0,
+            "select": False,
+            "lr": 1e-3,
+        }
     hparams.update(**{k: v for k, v in wanted.items() if k in hparams.to_dict()} | settings)
     return hparams

@@ -1,42 +1,27 @@
 """Relation cases: a request, and the probes that score it."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
-from difflib import get_close_matches
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, model_validator
+from pydantic import BeforeValidator, model_validator
 
-from .errors import unknown_name
+from .records import Record, Texts, listed
 from .requests import Request
 from .text import Name, Text
-
-
-class Record(BaseModel):
-    """Field names in any letter case. Users' own fields pass, unless they look like a slip."""
-
-    model_config = ConfigDict(frozen=True, coerce_numbers_to_str=True)
-
-    @model_validator(mode="before")
-    @classmethod
-    def _tidy_names(cls, record: Any) -> Any:
-        if not isinstance(record, Mapping):
-            return record
-        fields, known = {}, cls.model_fields
-        for key, value in record.items():
-            name = str(key).strip().lower().replace(" ", "_").replace("neighbor", "neighbour")
-            if name in fields:
-                raise ValueError(f"the field {name!r} is given twice")
-            if name not in known and get_close_matches(name, known, cutoff=0.9):
-                raise unknown_name("field", key, known)
-            fields[name] = value
-        unset = [name for name in known if not known[name].is_required()]
-        return {k: v for k, v in fields.items() if not (k in unset and v in (None, ""))}
 
 
 class Neighbour(Record):
     prompt: Text
     answer: Name
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_a_cell(cls, value: Any) -> Any:
+        if not isinstance(value, str):
+            return value
+        prompt, arrow, answer = value.rpartition("=>")
+        if not arrow:
+            raise ValueError("expected `prompt => answer`")
+        return {"prompt": prompt.strip(), "answer": answer}
 
 
 class RelationCase(Record):
@@ -48,10 +33,10 @@ class RelationCase(Record):
     new_prompt: Text
     replacement: Name | None = None
     # The rest is for scoring only.
-    old_paraphrases: tuple[Text, ...] = ()
-    new_paraphrases: tuple[Text, ...] = ()
-    unrelated_prompts: tuple[Text, ...] = ()
-    neighbours: tuple[Neighbour, ...] = ()
+    old_paraphrases: Texts = ()
+    new_paraphrases: Texts = ()
+    unrelated_prompts: Texts = ()
+    neighbours: Annotated[tuple[Neighbour, ...], BeforeValidator(listed)] = ()
     other_answer: Name | None = None
 
     def request(self, position: int = 1) -> Request:
@@ -77,11 +62,3 @@ class RelationCase(Record):
                 "ground_truth": self.neighbours[0].answer,
             }
         return request
-
-
-@dataclass(frozen=True)
-class Skipped:
-    """A record that was left out, and why."""
-
-    position: int
-    reason: str

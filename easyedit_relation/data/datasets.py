@@ -1,32 +1,48 @@
-"""A set of relation cases, read from a file or given in Python, and checked as a whole."""
+"""A set of cases, read from a file or given in Python, and checked as a whole."""
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import islice
 from typing import Any
 
-from .cases import RelationCase, Skipped
+from .cases import RelationCase
 from .errors import InputError
+from .fact_formats import parse_counterfact, parse_flat, parse_wikibio, parse_zsre
+from .facts import FactCase
 from .files import PathLike, read_records
-from .reeditbench import is_reeditbench, parse_reeditbench
+from .records import Skipped, fields_of
+from .reeditbench import parse_reeditbench
 from .requests import Request, Screen, naming, record_name
+
+Case = RelationCase | FactCase
+COLUMNS = ("subject", "object", "old_prompt", "new_prompt", "prompt", "target_new")
 
 
 @dataclass
 class CaseSet:
     #: The usable cases, by their position in the input, from 1.
-    cases: dict[int, RelationCase] = field(default_factory=dict)
+    cases: dict[int, Case] = field(default_factory=dict)
     skipped: list[Skipped] = field(default_factory=list)
+    #: Whether they come from a public benchmark's file.
+    public: bool = False
+    #: What messages call them: their file's name, if they have one.
+    name: str = field(default="cases", compare=False)
 
     def __len__(self) -> int:
         return len(self.cases)
 
-    def __iter__(self) -> Iterator[RelationCase]:
+    def __iter__(self) -> Iterator[Case]:
         return iter(self.cases.values())
 
-    def __getitem__(self, index: int) -> RelationCase:
+    def __getitem__(self, index: int) -> Case:
         return list(self)[index]
+
+    def only(self, positions: Iterable[int]) -> "CaseSet":
+        return CaseSet(
+            {p: self.cases[p] for p in sorted(positions)}, self.skipped, self.public, self.name
+        )
 
     def requests(self) -> list[Request]:
         return [case.request(position) for position, case in self.cases.items()]
@@ -38,24 +54,32 @@ class CaseSet:
     def edit_arguments(self) -> dict[str, Any]:
         """The keyword arguments of EasyEdit's `edit` and `batch_edit`."""
         rows = self.host_requests()
-        columns = {name: [row.get(name) for row in rows] for name in rows[0]}
-        probes = [row["locality"].get("neighborhood", {}) for row in rows]
-        neighbourhood = {key: [p.get(key) for p in probes] for key in ("prompt", "ground_truth")}
-        arguments = {
-            name: column for name, column in columns.items() if name in RelationCase.model_fields
-        }
-        # The host takes a paraphrase for every prompt or for none.
+        extra = {*RelationCase.model_fields, "context"} & rows[0].keys()
+        # The host takes a paraphrase or a subject for every prompt or for none.
         rephrased = [row.get("rephrase_prompt") for row in rows]
-        return {
-            **arguments,
-            "prompts": columns["prompt"],
-            "target_new": columns["target_new"],
+        arguments = {
+            **{name: [row[name] for row in rows] for name in sorted(extra)},
+            "prompts": [row["prompt"] for row in rows],
+            "target_new": [row["target_new"] for row in rows],
             "rephrase_prompts": rephrased if all(rephrased) else None,
-            "locality_inputs": {"neighborhood": neighbourhood},
+            "locality_inputs": _by_kind([row["locality"] for row in rows]),
+            "portability_inputs": _by_kind([row["portability"] for row in rows]),
         }
+        return arguments if all(arguments["subject"]) else arguments | {"subject": None}
 
 
-Cases = PathLike | Iterable[RelationCase | Mapping[str, Any]]
+def _by_kind(probes: list[dict[str, Any]]) -> dict[str, dict[str, list[Any]]] | None:
+    """A column for each kind of probe, with None where a case has none."""
+    return {
+        kind: {
+            key: [own.get(kind, {}).get(key) for own in probes]
+            for key in ("prompt", "ground_truth")
+        }
+        for kind in dict.fromkeys(kind for own in probes for kind in own)
+    } or None
+
+
+Cases = PathLike | Iterable[Case | Mapping[str, Any]]
 
 
 def read_cases(
@@ -65,31 +89,30 @@ def read_cases(
     batch_size: int | None = None,
     skip_invalid: bool = False,
     use_replacement: bool = False,
-    check: Callable[[RelationCase], None] = lambda case: None,
+    check: Callable[[Case], None] = lambda case: None,
 ) -> CaseSet:
-    """Read cases in either format. `check` may refuse a case by raising `InputError`.
+    """Read cases in any format. `check` may refuse a case by raising `InputError`.
 
-    Cases may contradict each other only in different batches. Bad records of a ReEditBench
-    file are always skipped, because users cannot be asked to repair a public benchmark.
+    Cases may contradict each other only in different batches. In a public benchmark, which users
+    cannot be asked to repair, bad records and contradictions are always skipped.
     """
     if isinstance(source, str | os.PathLike):
-        name, records = str(source), read_records(source)
+        name, records = str(source), read_records(source, COLUMNS)
     else:
         name, records = "cases", list(source)
-    public = any(map(is_reeditbench, records))
+    parse, public = _format_of(records, use_replacement)
+    if isinstance(source, CaseSet):
+        public, name = source.public, source.name
 
-    found = CaseSet(skipped=list(source.skipped) if isinstance(source, CaseSet) else [])
+    found = CaseSet({}, list(source.skipped) if isinstance(source, CaseSet) else [], public, name)
     numbered = source.cases.items() if isinstance(source, CaseSet) else enumerate(records, 1)
     screen = Screen()
     for position, record in islice(numbered, limit):
-        if batch_size and len(found) % batch_size == 0:
+        if batch_size and not public and len(found) % batch_size == 0:
             screen = Screen()
         try:
             with naming(record_name(position, _subject_of(record))):
-                if public:
-                    case = parse_reeditbench(record, use_replacement)
-                else:
-                    case = RelationCase.model_validate(record)
+                case = parse(record)
                 check(case)
             screen.admit(case.request(position))
             found.cases[position] = case
@@ -103,10 +126,31 @@ def read_cases(
     return found
 
 
+def _format_of(records: list[Any], use_replacement: bool) -> tuple[Callable[[Any], Case], bool]:
+    """The parser that the records' fields call for, and whether they are a public benchmark's."""
+    if all(isinstance(record, FactCase) for record in records):
+        return FactCase.model_validate, False
+    names = {name for record in records[:100] for name in fields_of(record)}
+    if "step1" in names:
+        return partial(parse_reeditbench, use_replacement=use_replacement), True
+    if names & {"old_prompt", "new_prompt"}:
+        return RelationCase.model_validate, False
+    for marks, parse in (
+        ({"requested_rewrite"}, parse_counterfact),
+        ({"src", "alt"}, parse_zsre),
+        ({"concept", "labels"}, parse_wikibio),
+        ({"target_new", "locality", "portability"}, parse_flat),
+        ({"target_new", "locality_prompt", "case_id"}, parse_flat),
+    ):
+        if marks <= names:
+            return parse, True
+    return (parse_flat if names & {"prompt", "target_new"} else RelationCase.model_validate), False
+
+
 def _subject_of(record: Any) -> object:
-    if isinstance(record, Mapping):
-        return record.get("subject") or _subject_of(record.get("step1"))
-    return getattr(record, "subject", None)
+    fields = fields_of(record)
+    inner = fields_of(fields.get("step1") or fields.get("requested_rewrite"))
+    return fields.get("subject") or fields.get("concept") or inner.get("subject")
 
 
 class ReEditBenchDataset(CaseSet):
@@ -117,4 +161,4 @@ class ReEditBenchDataset(CaseSet):
 
     def __init__(self, path: PathLike, size: int | None = None, use_replacement: bool = False):
         found = read_cases(path, limit=size, use_replacement=use_replacement)
-        super().__init__(found.cases, found.skipped)
+        super().__init__(found.cases, found.skipped, found.public, found.name)

@@ -2,19 +2,25 @@
 
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
 from .errors import InputError
+from .tables import parse_table
 
 PathLike = str | os.PathLike[str]
 
 MAX_FILE_BYTES = 512 * 2**20
 DEMO_CASES = Path(__file__).with_name("demo.jsonl")
+ASIDES = Path(__file__).with_name("asides.txt")
 PROSE = Path(__file__).with_name("prose.txt")
+
+
+def user_cache() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "easyedit-relation"
 
 
 def read_text(path: PathLike, max_bytes: int = MAX_FILE_BYTES) -> str:
@@ -36,10 +42,14 @@ def read_paragraphs(path: PathLike) -> list[str]:
     return paragraphs
 
 
-def read_records(path: PathLike) -> list[Any]:
-    """The records of a JSON Lines file or of a JSON list."""
-    text = read_text(path)
-    if text.lstrip().startswith("["):
+def read_records(
+    path: PathLike, columns: Collection[str] = (), max_bytes: int = MAX_FILE_BYTES
+) -> list[Any]:
+    """The records of JSON Lines, of a JSON list, or of a table with some of these columns."""
+    text = read_text(path, max_bytes)
+    if Path(path).suffix.lower() in (".csv", ".tsv"):
+        records: list[Any] = parse_table(text, path, columns)
+    elif text.lstrip().startswith("["):
         records = _parse(text, path, first_line=1)
     else:
         lines = enumerate(text.split("\n"), 1)

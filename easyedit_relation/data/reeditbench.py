@@ -1,11 +1,11 @@
 """The format of ReEditBench: a list of `{type, step1, step2}`, each step a ZsRE record."""
 
-from collections.abc import Mapping
 from typing import Any
 
 from pydantic import Field
 
-from .cases import Neighbour, Record, RelationCase
+from .cases import Neighbour, RelationCase
+from .records import Record
 
 
 class _Step(Record):
@@ -24,10 +24,6 @@ class _NewStep(_Step):
 class _Entry(Record):
     step1: _Step
     step2: _NewStep
-
-
-def is_reeditbench(record: Any) -> bool:
-    return isinstance(record, Mapping) and any(str(key).lower() == "step1" for key in record)
 
 
 def parse_reeditbench(record: Any, use_replacement: bool = False) -> RelationCase:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import BaseModel, ValidationError
 
@@ -45,7 +45,11 @@ class Request:
 
 
 def record_name(position: int, subject: object) -> str:
-    return f"record {position} ({subject!r})" if isinstance(subject, str) else f"record {position}"
+    return (
+        f"record {position} ({subject!r})"
+        if subject and isinstance(subject, str)
+        else f"record {position}"
+    )
 
 
 @contextmanager
@@ -61,7 +65,7 @@ def naming(record: object) -> Iterator[None]:
 
 class _HostRequest(BaseModel):
     prompt: Text
-    subject: Name
+    subject: Name | Literal[""] | None = None
     target_new: Name
     old_prompt: Text | None = None
     replacement: Name | None = None
@@ -69,7 +73,8 @@ class _HostRequest(BaseModel):
 
     def fill(self, prompt: str) -> str:
         # EasyEdit lets "{}" stand for the subject. Beside the subject, braces are text.
-        return prompt if self.subject in prompt else prompt.replace("{}", self.subject, 1)
+        subject = self.subject or ""
+        return prompt if subject in prompt else prompt.replace("{}", subject, 1)
 
 
 def parse_request(record: Mapping[str, Any] | Request, position: int = 1) -> Request:
@@ -83,7 +88,13 @@ def parse_request(record: Mapping[str, Any] | Request, position: int = 1) -> Req
     prompt = given.fill(given.prompt)
     context = (given.context,) if isinstance(given.context, str) else tuple(given.context or ())
     return Request(
-        prompt, given.subject, given.target_new, old_prompt, given.replacement, position, context
+        prompt,
+        given.subject or "",
+        given.target_new,
+        old_prompt,
+        given.replacement,
+        position,
+        context,
     )
 
 
@@ -123,7 +134,7 @@ def check_batch(requests: Sequence[Request]) -> None:
 
 
 def _check_alone(request: Request) -> None:
-    for prompt in request.prompts:
+    for prompt in request.prompts if request.subject else ():
         find_subject(prompt, request.subject)
     if request.old_prompt == request.prompt:
         raise InputError("the old and the new prompt are the same")

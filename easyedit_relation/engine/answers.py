@@ -22,6 +22,12 @@ class Question:
     min_tokens: int = 0
     #: Go on until the reply has as many whole words as the answer.
     whole_words: bool = False
+    #: Other answers that are as good.
+    aliases: tuple[str, ...] = ()
+
+    @property
+    def accepted(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys((self.answer, *self.aliases)))
 
 
 @dataclass(frozen=True)
@@ -29,11 +35,11 @@ class Reply:
     question: Question
     text: str
     #: How far the first token is ahead of the next likeliest, in logits.
-    lead: float
+    lead: float = 0.0
 
     @property
     def says_answer(self) -> bool:
-        return says(self.text, self.question.answer)
+        return any(says(self.text, answer) for answer in self.question.accepted)
 
     @property
     def opening(self) -> str:
@@ -52,7 +58,7 @@ def ask(
 ) -> list[Reply]:
     """Decode each prompt for only as long as its question needs."""
     distinct = list(dict.fromkeys(questions))
-    encoded = [prompter.encode(question.prompt, answer=question.answer) for question in distinct]
+    encoded = [prompter.encode(q.prompt, answer=max(q.accepted, key=len)) for q in distinct]
 
     def finished(index: int, tokens: list[int]) -> bool:
         if tokens[-1] in prompter.special_tokens:
@@ -60,7 +66,7 @@ def ask(
         question = distinct[index]
         # Half a character decodes to U+FFFD, and settles nothing.
         text = prompter.decode(tokens).lstrip().rstrip("\ufffd")
-        if len(tokens) < question.min_tokens or question.answer.startswith(text):
+        if len(tokens) < question.min_tokens or any(a.startswith(text) for a in question.accepted):
             return False
         whole = len(re.findall(r"\w\W", text))
         return not question.whole_words or whole >= _word_count(question.answer)

@@ -8,11 +8,27 @@ from torch import Tensor, nn
 from transformers.pytorch_utils import Conv1D
 
 
-def matrix_of(model: nn.Module, module_name: str) -> Tensor:
-    """A writable view of a module's weight, as outputs by inputs. GPT-2 stores it transposed."""
-    module = model.get_submodule(module_name)
-    weight = module.get_parameter("weight").detach()
-    return weight.T if isinstance(module, Conv1D) else weight
+def parameter_name(name: str) -> str:
+    """A weight goes by its module's name, and a bias by its own."""
+    return name if name.endswith(".bias") else f"{name}.weight"
+
+
+def matrix_of(model: nn.Module, name: str) -> Tensor:
+    """A writable view of a weight as outputs by inputs, or of a vector as one row."""
+    return as_matrix(model, name, model.get_parameter(parameter_name(name)).detach())
+
+
+def as_matrix(model: nn.Module, name: str, tensor: Tensor) -> Tensor:
+    """GPT-2 stores its weights transposed."""
+    if tensor.ndim == 1:
+        return tensor[None]
+    return tensor.T if isinstance(model.get_submodule(name), Conv1D) else tensor
+
+
+def as_stored(model: nn.Module, name: str, matrix: Tensor) -> Tensor:
+    """The inverse of `as_matrix`."""
+    is_vector = model.get_parameter(parameter_name(name)).ndim == 1
+    return matrix[0] if is_vector else as_matrix(model, name, matrix)
 
 
 @dataclass(frozen=True)

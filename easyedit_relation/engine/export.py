@@ -2,6 +2,7 @@
 
 import json
 from pathlib import Path
+from typing import Any
 
 import torch
 from safetensors import SafetensorError, safe_open
@@ -29,7 +30,7 @@ def save_edit(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, folder
     else:
         model.save_pretrained(folder / "model")
         tokenizer.save_pretrained(folder / "model")
-    _save_state(ledger, folder / EDIT_FILE)
+    save_state(ledger, folder / EDIT_FILE)
 
 
 def save_adapter(model: PreTrainedModel, delta: WeightDelta, folder: Path) -> None:
@@ -56,7 +57,7 @@ def save_adapter(model: PreTrainedModel, delta: WeightDelta, folder: Path) -> No
     save_file(tensors, folder / "adapter_model.safetensors", {"format": "pt"})
 
 
-def _save_state(ledger: Ledger, path: Path) -> None:
+def save_state(ledger: Ledger, path: Path, more: dict[str, Any] | None = None) -> None:
     tensors: dict[str, Tensor] = {}
     labels = {}
     for part, delta in (("delta", ledger.delta), ("provisional", ledger.batches[-1].provisional)):
@@ -69,7 +70,7 @@ def _save_state(ledger: Ledger, path: Path) -> None:
     for name, history in ledger.histories.items():
         if history:
             tensors[f"keys:{name}"], labels[name] = history.matrix(), list(history.keys)
-    record = json.dumps({"labels": labels, "notes": ledger.notes})
+    record = json.dumps({"labels": labels, "notes": ledger.notes, **(more or {})})
     # As a tensor, because the size of a header is limited.
     tensors["record"] = torch.frombuffer(bytearray(record.encode()), dtype=torch.uint8)
     metadata = {"format_version": str(FORMAT_VERSION), "model_fingerprint": ledger.fingerprint}
@@ -84,7 +85,13 @@ def _delta_in(tensors: dict[str, Tensor], part: str) -> WeightDelta:
 
 def load_edit(model: PreTrainedModel, folder: Path) -> None:
     """Apply a saved edit to the unedited model that it was made on. Its keys stay protected."""
-    path, ledger = folder / EDIT_FILE, Ledger.of(model)
+    state = read_state(model, folder / EDIT_FILE)
+    if Ledger.of(model).batches:
+        raise InputError(f"{folder / EDIT_FILE}: the model already holds edits; undo them first")
+    apply_state(model, *state)
+
+
+def read_state(model: PreTrainedModel, path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
     try:
         with safe_open(path, "pt") as stored:
             metadata = stored.metadata() or {}
@@ -93,13 +100,13 @@ def load_edit(model: PreTrainedModel, folder: Path) -> None:
         raise InputError(f"{path}: not a saved edit ({error})") from error
     if (version := metadata.get("format_version")) != str(FORMAT_VERSION):
         raise InputError(f"{path}: format version {version}; this release reads {FORMAT_VERSION}")
-    if metadata["model_fingerprint"] != ledger.fingerprint:
+    if metadata["model_fingerprint"] != Ledger.of(model).fingerprint:
         raise InputError(f"{path}: made on another base model than {model.config._name_or_path}")
-    if ledger.batches:
-        raise InputError(f"{path}: the model already holds edits; undo them first")
+    return tensors, json.loads(tensors["record"].numpy().tobytes())
 
-    record = json.loads(tensors["record"].numpy().tobytes())
-    with ledger.recording() as recording:
+
+def apply_state(model: PreTrainedModel, tensors: dict[str, Tensor], record: dict[str, Any]) -> None:
+    with Ledger.of(model).recording() as recording:
         for name, update in _delta_in(tensors, "delta").items():
             recording.write(name, update)
         for name, labels in record["labels"].items():

@@ -23,6 +23,7 @@ class Continuation:
 class Sampling:
     seed: int
     top_k: int | None = None
+    temperature: float = 1.0
 
 
 def generate(
@@ -34,7 +35,6 @@ def generate(
     label: str | None = None,
 ) -> list[Continuation]:
     """Continue each prompt until `finished(index, tokens)`, its own limit or the window's end."""
-    results = [Continuation() for _ in prompts]
     limits = [
         min(limit, network.window + 1 - len(prompt))
         for prompt, limit in zip(prompts, max_new_tokens, strict=True)
@@ -46,8 +46,8 @@ def generate(
     def size(index: int) -> int:
         return len(prompts[index]) + limits[index]
 
-    order = sorted(range(len(prompts)), key=prompts.__getitem__)
-    for group in progress(list(within_budget(order, size, 8 * network.token_budget)), label):
+    def decode(group: list[int]) -> list[Continuation]:
+        results = {index: Continuation() for index in group}
         tree, memory = TokenTree(), Memory(sum(map(size, group)))
         tips = {index: tree.add(prompts[index])[-1] for index in group}
         done = step = 0
@@ -59,7 +59,7 @@ def generate(
             if step == 0:
                 for index, (best, second) in zip(tips, logits.topk(2).values.tolist(), strict=True):
                     results[index].lead = best - second
-            chosen = _choose(logits, sampling, draws[list(tips), step].to(network.device))
+            chosen = choose(logits, sampling, draws[list(tips), step].to(network.device))
             done, step = len(tree), step + 1
             for index, token in zip(list(tips), chosen.tolist(), strict=True):
                 results[index].tokens.append(token)
@@ -67,17 +67,26 @@ def generate(
                     del tips[index]
                 else:
                     (tips[index],) = tree.add([token], tips[index], owner="generated")
-    return results
+        return list(results.values())
+
+    def decode_all(indices: Sequence[int]) -> list[Continuation]:
+        groups = list(within_budget(indices, size, 8 * network.token_budget))
+        return [result for group in progress(groups, label) for result in decode(group)]
+
+    order = sorted(range(len(prompts)), key=prompts.__getitem__)
+    found = dict(zip(order, network.team.map(decode_all, order), strict=True))
+    return [found[index] for index in range(len(prompts))]
 
 
-def _choose(logits: Tensor, sampling: Sampling | None, draws: Tensor) -> Tensor:
+def choose(logits: Tensor, sampling: Sampling | None, draws: Tensor) -> Tensor:
+    """A token for each row: the likeliest, or the one that a uniform draw picks."""
     if sampling is None:
         return logits.argmax(1)
     tokens = None
     if sampling.top_k:
         logits, tokens = logits.topk(min(sampling.top_k, logits.shape[1]))
     # Inverting the distribution function is several times faster than `multinomial`.
-    cumulative = logits.softmax(1).cumsum(1)
+    cumulative = (logits / sampling.temperature).softmax(1).cumsum(1)
     picks = torch.searchsorted(cumulative, draws[:, None] * cumulative[:, -1:])
     picks = picks.clamp_max(logits.shape[1] - 1)
     return (picks if tokens is None else tokens.gather(1, picks))[:, 0]

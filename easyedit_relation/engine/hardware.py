@@ -1,9 +1,11 @@
 """Choices that follow from the device: number formats and the size of a pass."""
 
+import os
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Literal
 
+import psutil
 import torch
 from torch import nn
 
@@ -13,11 +15,12 @@ Precision = Literal["auto", "float32", "bfloat16"]
 
 #: Larger passes are no faster on a CPU, and only cost memory.
 CPU_TOKEN_BUDGET = 1024
-MAX_TOKEN_BUDGET = 32_768
+MIN_TOKEN_BUDGET, MAX_TOKEN_BUDGET = 64, 32_768
 
 
 def best_device() -> str:
-    return "cuda:0" if torch.cuda.is_available() else "cpu"
+    """Under `accelerate launch`, each process has a GPU of its own."""
+    return f"cuda:{os.environ.get('LOCAL_RANK', 0)}" if torch.cuda.is_available() else "cpu"
 
 
 def has_fast_bfloat16(device: torch.device) -> bool:
@@ -28,11 +31,13 @@ def has_fast_bfloat16(device: torch.device) -> bool:
 
 def token_budget(device: torch.device, bytes_per_token: int) -> int:
     """How many tokens one pass with gradients may hold."""
-    if device.type != "cuda":
-        return CPU_TOKEN_BUDGET
-    free, _ = torch.cuda.mem_get_info(device)
-    free += torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
-    fitting = min(max(free // 2 // bytes_per_token, 64), MAX_TOKEN_BUDGET)
+    if device.type == "cuda":
+        free, _ = torch.cuda.mem_get_info(device)
+        free += torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+        most = MAX_TOKEN_BUDGET
+    else:
+        free, most = psutil.virtual_memory().available, CPU_TOKEN_BUDGET
+    fitting = min(max(free // 2 // bytes_per_token, MIN_TOKEN_BUDGET), most)
     # A power of two, so that small changes in free memory leave the batch plan alone.
     return 1 << (fitting.bit_length() - 1)
 

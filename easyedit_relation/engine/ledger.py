@@ -18,6 +18,7 @@ from torch import Tensor, nn
 from ..data.requests import Request
 from .delta import Update, WeightDelta, matrix_of
 from .history import KeyHistory
+from .hooks import swapped
 from .tree import Tokens
 
 _ATTRIBUTE = "_easyedit_relation_ledger"
@@ -39,12 +40,16 @@ class Batch:
     failed: list[int] = field(default_factory=list)
     #: The positions of the requests whose key another one shares, with another target.
     collided: list[int] = field(default_factory=list)
+    #: What the method has to say about its work, for the report.
+    details: dict[str, Any] = field(default_factory=dict)
     checksum: str = ""
 
 
 class Ledger:
     def __init__(self, model: nn.Module) -> None:
         self._model: Any = model
+        #: Whether the original weights are in for a while, which must not pass for an undo.
+        self._lent = False
         self._start_afresh()
 
     def __getstate__(self) -> dict[str, Any]:
@@ -57,7 +62,8 @@ class Ledger:
         ledger: Ledger = getattr(model, _ATTRIBUTE)
         # Weak, so that deleting a model frees it at once; set anew, so that a copy finds its own.
         ledger._model = weakref.proxy(model)
-        ledger._follow_weights()
+        if not ledger._lent:
+            ledger._follow_weights()
         return ledger
 
     def _start_afresh(self) -> None:
@@ -108,10 +114,11 @@ class Ledger:
     @contextmanager
     def unedited(self) -> Iterator[None]:
         """Put the original weights back for a while."""
-        edited = {name: self._weight(name).clone() for name in self._originals}
+        edited = {name: self._weight(name).to("cpu", copy=True) for name in self.delta}
         try:
-            self._load(self._originals)
-            yield
+            self._load({name: self._originals[name] for name in edited})
+            with swapped(self, "_lent", True):
+                yield
         finally:
             self._load(edited)
 
@@ -140,7 +147,7 @@ class Recording:
 
     def __init__(self, ledger: Ledger, batch: Batch) -> None:
         self.ledger, self.batch = ledger, batch
-        #: Each changed matrix as it was before this batch.
+        #: Each changed matrix as it was before this batch, on the CPU.
         self.replaced: dict[str, Tensor] = {}
 
     def write(self, name: str, update: Update) -> None:
@@ -152,7 +159,7 @@ class Recording:
         if not edited.isfinite().all():
             raise FloatingPointError(f"the update to {name} is not finite; the batch was undone")
         if name not in self.replaced:
-            self.replaced[name] = matrix.clone()
+            self.replaced[name] = matrix.to("cpu", copy=True)
         matrix.copy_(edited)
         ledger.delta = total
         self.batch.delta += change

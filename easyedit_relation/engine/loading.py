@@ -9,6 +9,9 @@ from transformers import (
 )
 
 from ..data.errors import InputError
+from .hardware import best_device
+from .network import Network
+from .prompter import Prompter
 
 
 def resolve_device(device: int | str) -> torch.device:
@@ -20,6 +23,17 @@ def resolve_device(device: int | str) -> torch.device:
     if resolved.type == "cuda" and (resolved.index or 0) >= torch.cuda.device_count():
         raise InputError(f"device: there is no {resolved}; leave the setting out, or use cpu")
     return resolved
+
+
+def open_model(
+    name: str, device: torch.device | None = None, use_chat_template: bool | None = False
+) -> tuple[Network, Prompter]:
+    """A model that is only read. With None, its chat template is used if it has one."""
+    model, tokenizer = load_model(name, str(device or best_device()))
+    network, chats = Network(model), bool(tokenizer.chat_template)
+    return network, Prompter(
+        tokenizer, network.window, chats if use_chat_template is None else use_chat_template
+    )
 
 
 def load_model(

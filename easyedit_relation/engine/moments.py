@@ -40,7 +40,7 @@ def collect_moments(
         torch.zeros(network.key_size, network.key_size, device=network.device) for _ in layers
     ]
     names = [network.projection(layer) for layer in layers]
-    groups = list(within_budget(passages, len, 2 * network.token_budget))
+    groups = list(within_budget(network.team.share(passages), len, 2 * network.token_budget))
     for group in progress(groups, "Collecting statistics"):
         tree = TokenTree()
         for owner, passage in enumerate(group):
@@ -49,7 +49,7 @@ def collect_moments(
         found = pack.inputs(pack.embeddings, range(max(layers) + 1), names)
         for total, keys in zip(totals, found, strict=True):
             total.addmm_(keys.T, keys)
-    return [Moment(total.cpu(), count) for total in totals]
+    return [Moment(network.team.sum(total).cpu(), count) for total in totals]
 
 
 def save_moment(path: Path, moment: Moment, sample_size: int, fingerprint: str) -> None:

@@ -15,8 +15,15 @@ from .anatomy import anatomy_of
 from .delta import matrix_of
 from .hardware import token_budget
 from .hooks import Tracer, swapped, trace
+from .team import Team
 
 Call = tuple[tuple[Any, ...], dict[str, Any]]
+
+
+def window_of(model: PreTrainedModel) -> int:
+    """Our masks hide nothing by distance, so a sliding window is the whole window."""
+    sizes = (getattr(model.config, n, 0) for n in ("max_position_embeddings", "sliding_window"))
+    return min(filter(None, sizes), default=2048)
 
 
 class Network:
@@ -27,6 +34,7 @@ class Network:
         self.model = model
         self.anatomy = anatomy_of(model, **templates)
         self.tracer = tracer
+        self.team = Team()
         self.device: torch.device = model.get_input_embeddings().weight.device
         self.dtype: torch.dtype = model.dtype
 
@@ -38,9 +46,7 @@ class Network:
         self.head = model.get_output_embeddings()
         self.hidden_size, self.key_size = matrix_of(model, self.projection(0)).shape
 
-        # Our masks hide nothing by distance, so a sliding window is the whole window.
-        sizes = (getattr(model.config, n, 0) for n in ("max_position_embeddings", "sliding_window"))
-        self.window: int = min(filter(None, sizes), default=2048)
+        self.window = window_of(model)
         activations = self.depth * (12 * self.hidden_size + 4 * self.key_size)
         self.token_budget = token_budget(self.device, 4 * (activations + model.config.vocab_size))
 
@@ -133,6 +139,10 @@ def _check_editable(model: PreTrainedModel) -> None:
     if any(hasattr(module, "base_layer") for module in model.modules()):
         raise InputError("the model carries a PEFT adapter; call merge_and_unload() first")
     if any(parameter.is_meta for parameter in model.parameters()):
-        raise InputError("some weights are offloaded; load the whole model into memory")
+        name = next(name for name, parameter in model.named_parameters() if parameter.is_meta)
+        raise InputError(
+            f"{name} is offloaded, and offloaded weights cannot be edited; "
+            "spread the model over more devices, or load it on the CPU"
+        )
     if model.config._attn_implementation not in ("sdpa", "eager"):
         raise InputError('editing needs attn_implementation="sdpa" or "eager"')

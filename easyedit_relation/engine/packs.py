@@ -5,7 +5,8 @@ the last row. Attention gets, for each row, just the keys and values of its node
 """
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -26,10 +27,17 @@ class Memory:
         self._capacity = capacity
         self.stores: dict[tuple[int, str], Tensor] = {}
 
+    def branch(self, layers: range) -> "Memory":
+        """A memory that shares this one's stores, except in `layers`, where it starts empty."""
+        branch = Memory(self._capacity)
+        branch.stores = {place: s for place, s in self.stores.items() if place[0] not in layers}
+        return branch
+
     def write(self, place: tuple[int, str], nodes: Tensor, states: Tensor) -> Tensor:
         if place not in self.stores:
             self.stores[place] = states.new_empty(self._capacity, *states.shape[1:])
-        return self.stores[place].index_copy_(0, nodes.to(states.device), states)
+        store = self.stores[place]
+        return store.index_copy_(0, nodes.to(store.device), states.to(store.dtype))
 
 
 class Pack:
@@ -84,12 +92,24 @@ class Pack:
         return hidden[:count] if only is None else hidden[only]
 
     def inputs(self, hidden: Tensor, layers: range, names: Sequence[str]) -> list[Tensor]:
-        """What each of the named modules reads, as `layers` run."""
-        network = self._network
-        with network.tracer(network.model, names, retain_input=True, retain_output=False) as seen:
+        """What each of the named modules reads. The pass ends at the last of them."""
+        network, seen = self._network, {}
+
+        def keep(name: str, _: nn.Module, inputs: tuple[Tensor, ...]) -> None:
+            seen[name] = inputs[0].flatten(0, -2)[: len(hidden)]
+            if len(seen) == len(names):
+                raise _AllRead
+
+        with ExitStack() as hooks, suppress(_AllRead):
+            for name in names:
+                module = network.model.get_submodule(name)
+                hooks.enter_context(module.register_forward_pre_hook(partial(keep, name)))
             self.run(hidden, layers)
-        inputs = (seen[name].input.flatten(0, -2)[: len(hidden)] for name in names)
-        return [rows.to(network.device, torch.float32) for rows in inputs]
+        return [seen[name].to(network.device, torch.float32) for name in names]
+
+
+class _AllRead(Exception):
+    pass
 
 
 def _visible_nodes(lineages: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -139,7 +159,7 @@ class _Attendees:
             earlier = self._memory.stores[place].index_select(0, self._outside.to(pool.device))
             pool = torch.cat([pool, earlier.to(pool.dtype)])
         chosen = pool.index_select(0, self._visible.to(pool.device))
-        return chosen.unflatten(0, self._shape).transpose(1, 2)
+        return chosen.to(states.dtype).unflatten(0, self._shape).transpose(1, 2)
 
 
 @contextmanager

@@ -53,8 +53,13 @@ class Prompter:
             token for token, added in tokenizer.added_tokens_decoder.items() if added.special
         }
 
-    def encode(self, prompt: str, subject: str = "", answer: str = "", prefix: str = "") -> Encoded:
-        """Encode `prefix + prompt`, and the answer as the model would continue it."""
+    def encode(
+        self, prompt: str, subject: str = "", answer: str = "", prefix: str = "", spare: int = 0
+    ) -> Encoded:
+        """Encode `prefix + prompt`, and the answer as the model would continue it.
+
+        The window must have room for `spare` more tokens.
+        """
         text, start = self._render(prefix + prompt)
         opening = () if self.use_chat_template else self.opening
         tokens, offsets = self._tokenize(text, self.use_chat_template)
@@ -67,12 +72,21 @@ class Prompter:
             span = range(inside[0], inside[-1] + 1)
 
         encoded = Encoded(opening + tokens, self._continuation(text, answer), span)
-        if (length := len(encoded.prompt) + len(encoded.answer)) > self.window:
+        if (length := len(encoded.prompt) + len(encoded.answer) + spare) > self.window:
             raise InputError(
                 f"the prompt and its answer take {length} tokens, "
                 f"more than the model's window of {self.window}"
             )
         return encoded
+
+    def passages(self, question: str, answer: str, length: int) -> list[tuple[Tokens, Tokens]]:
+        """A question with its answer; or, with no question, all of a text in pieces of `length`."""
+        if question:
+            encoded = self.encode(question, answer=answer)
+            return [(encoded.prompt, encoded.answer)]
+        tokens, length = self.plain(answer), min(length, self.window - 1)
+        pieces = (self.opening + tokens[i : i + length] for i in range(0, len(tokens), length))
+        return [(piece[:1], piece[1:]) for piece in pieces if len(piece) > 1]
 
     def plain(self, text: str) -> Tokens:
         """The tokens of running text, with no BOS token and no template."""

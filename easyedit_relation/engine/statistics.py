@@ -1,7 +1,6 @@
 """Finding or making the statistics of the unedited model, in a cache shared with EasyEdit."""
 
 import logging
-import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -12,7 +11,7 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor
 
 from ..data.errors import InputError
-from ..data.files import replacing
+from ..data.files import replacing, user_cache
 from .corpus import SAMPLED, Corpus, open_corpus
 from .ledger import Ledger
 from .moments import FORMAT_VERSION, collect_moments, load_moment, save_moment, stored_fingerprint
@@ -28,10 +27,6 @@ HOST_SAMPLE_SIZE = 100_000
 
 #: Has EasyEdit fill in a file: (module name, folder, dataset, sample size).
 HostCollector = Callable[[str, Path, str, int], None]
-
-
-def user_cache() -> Path:
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "easyedit-relation"
 
 
 @dataclass(frozen=True)

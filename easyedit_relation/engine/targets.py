@@ -54,8 +54,11 @@ def optimise_targets(network: Network, goals: Sequence[Goal], objective: Objecti
     def size(goal: Goal) -> int:
         return sum(len(example.prompt) + len(example.answer) for example in goal.examples)
 
-    waves = within_budget(distinct, size, TREE_BUDGETS * network.token_budget)
-    targets = torch.cat([_Wave(network, wave, objective).optimise() for wave in waves])
+    def optimise(own: Sequence[Goal]) -> list[Tensor]:
+        waves = within_budget(own, size, TREE_BUDGETS * network.token_budget)
+        return [row for wave in waves for row in _Wave(network, wave, objective).optimise().cpu()]
+
+    targets = torch.stack(network.team.map(optimise, list(distinct))).to(network.device)
     return targets[[distinct[goal] for goal in goals]]
 
 

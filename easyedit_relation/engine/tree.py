@@ -41,6 +41,12 @@ class TokenTree:
         shared = self.add(tokens[:start])
         return self.add(tokens[start:], shared[-1] if shared else ROOT, owner)
 
+    def truncate(self, size: int) -> None:
+        """Drop the nodes that were added after the first `size`."""
+        while len(self._children) > size:
+            self._children.popitem()
+        del self.tokens[size:], self.positions[size:], self._parents[size:]
+
     def lineages(self, nodes: np.ndarray) -> np.ndarray:
         """A row for each node: itself and its ancestors, padded by repeating the oldest."""
         parents = np.asarray(self._parents)

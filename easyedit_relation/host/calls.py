@@ -8,10 +8,10 @@ from typing import Any
 
 from ..data.cases import RelationCase
 from ..data.errors import InputError
-from ..data.requests import check_batch, naming, parse_request
+from ..data.requests import check_batch, naming
 from ..engine.hooks import swapped
 from ..engine.loading import load_model, resolve_device
-from ..methods.apply import apply_to_model, check_fits
+from ..methods.apply import apply_to_model
 from ..methods.hparams import HyperParams
 from .access import need
 from .scoring import HostScores
@@ -92,13 +92,15 @@ def _prepare(original: Original, *args: Any, **kwargs: Any) -> Records:
 def _supervising(editor: Any, records: Records) -> Iterator[None]:
     """Check every request before the first is edited, and add the relation metrics."""
     size, module = editor.hparams.batch_size, need("editors.editor")
-    requests = [parse_request(record, position) for position, record in enumerate(records, 1)]
-    for start in range(0, len(requests), size):
+    requests = [
+        editor.hparams.parse(record, position) for position, record in enumerate(records, 1)
+    ]
+    for start in range(0, 0 if editor.hparams.unlearns else len(requests), size):
         check_batch(requests[start : start + size])
     _, prompter = editor.hparams.open(editor.model, editor.tok)
     for request in requests:
         with naming(request):
-            check_fits(prompter, request)
+            editor.hparams.check(prompter, request)
 
     scores = HostScores(editor, records, requests)
     request_of = dict(zip(map(id, records), requests, strict=True))

@@ -6,7 +6,8 @@ from typing import Any
 from ..data.cases import RelationCase
 from ..data.requests import Request, naming
 from ..engine.ledger import Ledger
-from ..metrics.relation import Observation, case_scores, observe
+from ..metrics.observation import Observation
+from ..metrics.relation import observe
 
 
 class HostScores:
@@ -34,7 +35,7 @@ class HostScores:
         position = request.position
         if position not in self._cases:
             return {}
-        return case_scores(self._latest[position], self._unedited[position])
+        return self._latest[position].against(self._unedited[position])
 
     def _observe(self, positions: Iterable[int]) -> dict[int, Observation]:
         cases = {

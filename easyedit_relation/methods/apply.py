@@ -1,20 +1,19 @@
 """Applying any method to a model, with EasyEdit's calling convention."""
 
 import logging
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from copy import deepcopy
 from typing import Any
 
 from torch import Tensor
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
-from transformers.pytorch_utils import Conv1D
 
 from ..data.errors import InputError, unknown_name
-from ..data.requests import Request, check_batch, naming, parse_request
-from ..engine.answers import Question, ask
+from ..data.requests import Request, check_batch, naming
+from ..engine.delta import as_stored, parameter_name
 from ..engine.hooks import Tracer, trace
-from ..engine.ledger import Batch, Ledger
-from ..engine.prompter import Prompter
+from ..engine.ledger import Batch, Ledger, Recording
+from ..engine.memory import halving
 from ..engine.statistics import HostCollector
 from ..engine.workspace import Workspace
 from .hparams import HyperParams
@@ -44,27 +43,36 @@ def apply_to_model(
     """
     for keyword in kwargs.keys() - set(_HOST_KEYWORDS):
         raise unknown_name("keyword", keyword, ["copy", "return_orig_weights", *_HOST_KEYWORDS])
-    batch = [parse_request(request, position) for position, request in enumerate(requests, 1)]
+    batch = [hparams.parse(request, position) for position, request in enumerate(requests, 1)]
     if not batch:
         raise InputError("there are no requests")
-    check_batch(batch)
+    if not hparams.unlearns:
+        check_batch(batch)
 
     model = deepcopy(model) if copy else model
     network, prompter = hparams.open(model, tok, tracer)
     for request in batch:
         with naming(request):
-            check_fits(prompter, request)
-    with network.frozen(), Ledger.of(model).recording(batch) as recording:
-        work = Workspace(network, prompter, recording, host_collector)
-        hparams.edit(work, batch)
-        failed = failures(work, batch, hparams.forgets)
-        recording.batch.failed = [request.position for request in failed]
+            hparams.check(prompter, request)
+
+    def attempt() -> tuple[Recording, list[Request]]:
+        with network.frozen(), Ledger.of(model).recording(batch) as recording:
+            work = Workspace(network, prompter, recording, host_collector)
+            hparams.edit(work, batch)
+            failed = hparams.failures(work, batch)
+            recording.batch.failed = [request.position for request in failed]
+        return recording, failed
+
+    budget = network.token_budget
+    recording, failed = halving(network, attempt)
+    if network.token_budget < budget:
+        hparams.token_budget = network.token_budget
     if failed:
         shown = ", ".join(map(str, failed[:3])) + (", ..." if failed[3:] else "")
         log.warning("%d of %d edits did not take: %s", len(failed), len(batch), shown)
 
     originals = {
-        f"{name}.weight": matrix.T if isinstance(model.get_submodule(name), Conv1D) else matrix
+        parameter_name(name): as_stored(model, name, matrix)
         for name, matrix in recording.replaced.items()
     }
     return model, originals if return_orig_weights else {}
@@ -75,28 +83,3 @@ def last_batch(model: PreTrainedModel) -> Batch:
     if batches := Ledger.of(model).batches:
         return batches[-1]
     raise InputError("the model holds no edits")
-
-
-def check_fits(prompter: Prompter, request: Request) -> None:
-    prompter.encode(request.prompt, request.subject, request.target)
-    if request.old_prompt:
-        for answer in (request.target, request.replacement or ""):
-            prompter.encode(request.old_prompt, request.subject, answer)
-
-
-def failures(work: Workspace, requests: Sequence[Request], forgets: bool) -> list[Request]:
-    """The requests that the model does not now fulfil, by what it generates."""
-    checks = [(request, Question(request.prompt, request.target), True) for request in requests]
-    for request in requests:
-        if forgets and request.old_prompt:
-            answer = request.replacement or request.target
-            checks.append(
-                (request, Question(request.old_prompt, answer), bool(request.replacement))
-            )
-    replies = ask(work.network, work.prompter, [question for _, question, _ in checks])
-    failed = {
-        request
-        for (request, _, expected), reply in zip(checks, replies, strict=True)
-        if reply.says_answer != expected
-    }
-    return [request for request in requests if request in failed]

@@ -11,6 +11,7 @@ from ..data.errors import InputError
 from ..data.files import PROSE, read_text
 from ..data.requests import Request, parse_request
 from ..data.text import DONT_KNOW, Name
+from ..engine.prompter import Prompter
 from ..engine.workspace import Workspace
 from .apply import apply_to_model
 from .hparams import Fraction, HyperParams
@@ -38,7 +39,7 @@ class FETransformer:
         for request in parsed:
             edit = replace(request, old_prompt=None, replacement=None)
             if request.old_prompt and request.old_prompt not in edited:
-                old = replace(edit, prompt=request.old_prompt, forgets=True)
+                old = replace(edit, prompt=request.old_prompt, forgets=True, context=())
                 pairs += self._forget(old, request.replacement)
             pairs.append(edit)
         return pairs
@@ -76,7 +77,7 @@ class FEHyperParams(HyperParams):
         return object.__new__(cls)
 
     def __init__(self, editor: HyperParams | None = None, **settings: Any) -> None:
-        if editor and editor.forgets:
+        if editor and (editor.forgets or editor.unlearns):
             raise InputError(f"{editor.name} forgets by itself, so FE cannot go on top of it")
         self.editor = replace(editor) if editor else SPaEditHyperParams()
         self.update(**settings)
@@ -112,6 +113,9 @@ class FEHyperParams(HyperParams):
     def to_dict(self) -> dict[str, Any]:
         own = {name: getattr(self, name) for name in _OWN}
         return {**self.editor.to_dict(), **own, "editor": self.editor.alg_name}
+
+    def check(self, prompter: Prompter, request: Request) -> None:
+        self.editor.check(prompter, request)
 
     def prepare(self, work: Workspace) -> None:
         self.editor.prepare(work)

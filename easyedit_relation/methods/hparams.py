@@ -1,7 +1,7 @@
 """The settings that all methods share, and the one way of loading them."""
 
 import sys
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, TypeVar
@@ -13,14 +13,16 @@ import easyedit_relation
 
 from ..data.errors import InputError, unknown_name
 from ..data.files import PathLike
-from ..data.requests import Request, naming
+from ..data.requests import Request, naming, parse_request
 from ..data.settings import read_settings, yaml_path
-from ..engine.anatomy import default_layers
-from ..engine.hardware import Precision, best_device
+from ..engine.anatomy import Anatomy, default_layers
+from ..engine.answers import Question, ask
+from ..engine.hardware import MIN_TOKEN_BUDGET, Precision, best_device
 from ..engine.hooks import Tracer, trace
 from ..engine.network import Network
 from ..engine.prompter import Prompter
 from ..engine.statistics import Statistics
+from ..engine.team import Team
 from ..engine.workspace import Workspace
 
 Self = TypeVar("Self", bound="HyperParams")
@@ -41,8 +43,15 @@ class HyperParams:
 
     #: The method's name on the command line, and its folder of YAMLs.
     name: ClassVar[str]
+    #: Further values of `alg_name` that this class loads, and keys of theirs that set nothing.
+    aliases: ClassVar[tuple[str, ...]] = ()
+    ignored: ClassVar[frozenset[str]] = frozenset()
     #: Whether the method stops the old prompt from giving the object.
     forgets: ClassVar[bool] = False
+    #: Whether it must be told where in the prompt the subject is.
+    needs_subject: ClassVar[bool] = True
+    #: Whether its requests are to be forgotten, and not learnt.
+    unlearns: ClassVar[bool] = False
 
     alg_name: str = ""
     model_name: str = ""
@@ -54,6 +63,8 @@ class HyperParams:
     use_chat_template: bool = False
     seed: NonNegativeInt = 0
     precision: Precision = "auto"
+    token_budget: Annotated[int, Field(ge=MIN_TOKEN_BUDGET)] | None = None
+    distributed: bool = False
     layers: Layers | None = None
     layer_module_tmp: str | None = None
     rewrite_module_tmp: str | None = None
@@ -79,6 +90,33 @@ class HyperParams:
         """Write one batch of edits through `work`."""
         raise NotImplementedError
 
+    def failures(self, work: Workspace, requests: Sequence[Request]) -> list[Request]:
+        """The requests that the model does not now fulfil, by what it generates."""
+        checks = [(r, Question(r.prompt, r.target), True) for r in requests]
+        for request in requests:
+            if self.forgets and request.old_prompt:
+                question = Question(request.old_prompt, request.replacement or request.target)
+                checks.append((request, question, bool(request.replacement)))
+        replies = ask(work.network, work.prompter, [question for _, question, _ in checks])
+        failed = {
+            request
+            for (request, _, expected), reply in zip(checks, replies, strict=True)
+            if reply.says_answer != expected
+        }
+        return [request for request in requests if request in failed]
+
+    def parse(self, record: Mapping[str, Any] | Request, position: int) -> Request:
+        return parse_request(record, position)
+
+    def check(self, prompter: Prompter, request: Request) -> None:
+        """Refuse a request that this method cannot make, or that does not fit the window."""
+        if self.needs_subject and not request.subject:
+            raise InputError(f"subject: {self.name} needs it")
+        prompter.encode(request.prompt, request.subject, request.target)
+        if request.old_prompt:
+            for answer in (request.target, request.replacement or ""):
+                prompter.encode(request.old_prompt, request.subject, answer)
+
     def prepare(self, work: Workspace) -> None:
         """Do the work that all batches share, such as statistics, so that it is timed apart."""
 
@@ -103,10 +141,10 @@ class HyperParams:
         own = {
             known.get(key.casefold(), key): value
             for key, value in settings.items()
-            if key.casefold() in known or key.casefold() not in _HOST_ONLY
+            if key.casefold() in known or key.casefold() not in _HOST_ONLY | cls.ignored
         }
         alg_name = str(own.pop("alg_name", cls.name))
-        if alg_name.casefold() not in (cls.name.casefold(), cls.alg_name.casefold()):
+        if alg_name.casefold() not in map(str.casefold, (cls.name, cls.alg_name, *cls.aliases)):
             raise InputError(f"alg_name is {alg_name!r}, but {cls.__name__} loads {cls.alg_name!r}")
         return cls(**own)
 
@@ -122,15 +160,17 @@ class HyperParams:
         self, model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, tracer: Tracer = trace
     ) -> tuple[Network, Prompter]:
         """The engine's view of a model and its tokenizer, under these settings."""
-        network = Network(
-            model,
-            tracer,
-            layer_module_tmp=self.layer_module_tmp,
-            rewrite_module_tmp=self.rewrite_module_tmp,
-            ln_f_module=self.ln_f_module,
-        )
+        network = Network(model, tracer, **self.templates())
         network.check_layers("layers", self.layers or [])
+        network.token_budget = self.token_budget or network.token_budget
+        if self.distributed:
+            network.team = Team.join(network.device)
+            # Each process must cut the work in the same places.
+            network.token_budget = min(network.team.gather([network.token_budget]))
         return network, Prompter(tokenizer, network.window, self.use_chat_template)
+
+    def templates(self) -> dict[str, str | None]:
+        return {field.name: getattr(self, field.name) for field in fields(Anatomy)}
 
     def layers_of(self, network: Network) -> list[int]:
         return self.layers or default_layers(network.depth)

@@ -2,7 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
@@ -11,16 +13,29 @@ from torch import Tensor
 from ..data.requests import Request
 from ..engine.delta import Update
 from ..engine.history import KeyHistory
+from ..engine.ledger import Ledger
 from ..engine.prompter import Encoded, FactToken
 from ..engine.readers import LayerReader
 from ..engine.solve import Spectrum
 from ..engine.targets import Goal, Objective, optimise_targets
+from ..engine.tree import Tokens
 from ..engine.workspace import Workspace
 from .hparams import HyperParams
 
 PREFIXES = 5
 #: Further prefixes, which no target or update is fitted on.
 FRESH_PREFIXES = 2
+_REUSED = "targets and keys"
+
+
+@contextmanager
+def reusing(ledger: Ledger) -> Iterator[None]:
+    """For sweeps: work out each target and key of the unedited model only once."""
+    ledger.constants[_REUSED] = {}
+    try:
+        yield
+    finally:
+        del ledger.constants[_REUSED]
 
 
 @dataclass(frozen=True)
@@ -75,7 +90,6 @@ class Plan:
             network.depth - 1 if hparams.v_loss_layer is None else hparams.v_loss_layer
         )
         network.check_layers("v_loss_layer", [self.loss_layer])
-        self.spectra = hparams.statistics(work).spectra(self.layers)
 
         sampled = work.prefixes(PREFIXES + FRESH_PREFIXES, hparams.seed)
         given = hparams.context_prefixes
@@ -109,7 +123,12 @@ class Plan:
             prefixes_per_step=hparams.v_prefixes_per_step,
             precision=hparams.precision,
         )
-        found = optimise_targets(self.work.network, goals, objective)
+        kept = self._kept().setdefault(objective, {})
+        if missing := [goal for goal in goals if goal not in kept]:
+            kept.update(
+                zip(missing, optimise_targets(self.work.network, missing, objective), strict=True)
+            )
+        found = torch.stack([kept[goal] for goal in goals])
         weighted = found * found.new_tensor(weights)[:, None]
         blended = found.new_zeros(len(self.requests), found.shape[1])
         return blended.index_add(0, torch.tensor(owners, device=found.device), weighted)
@@ -134,7 +153,8 @@ class Plan:
             for request in requests
             for prefix in contexts
         ]
-        in_context, bare = LayerReader(network, sequences), LayerReader(network, labels)
+        spectra = self.hparams.statistics(work).spectra(self.layers)
+        in_context, bare = self._reader(sequences), self._reader(labels)
         for done, layer in enumerate(self.layers):
             in_context.settle(layer)
             bare.settle(layer)
@@ -147,8 +167,19 @@ class Plan:
             history = work.ledger.histories[name].without(set(labels))
             work.recording.protect(name, labels, keys)
             probes = torch.cat([plain, fresh], dim=1)
-            spectrum = self.spectra[layer]
-            yield layer, LayerProblem(requests, keys, residuals, probes, history, spectrum)
+            yield layer, LayerProblem(requests, keys, residuals, probes, history, spectra[layer])
+
+    def _reader(self, sequences: Sequence[Tokens]) -> LayerReader:
+        kept, key = self._kept(), (self.layers[0], *sequences)
+        if key not in kept:
+            kept[key] = LayerReader(self.work.network, sequences)
+            kept[key].settle(self.layers[0])
+        return kept[key].fork()
+
+    def _kept(self) -> dict[Any, Any]:
+        """Where results are kept, if `reusing` has asked for that and they are still true."""
+        ledger = self.work.ledger
+        return {} if ledger.delta else ledger.constants.get(_REUSED, {})
 
     def _encode(self, request: Request, prefix: str = "", answer: str = "") -> Encoded:
         encode = self.work.prompter.encode
@@ -160,6 +191,14 @@ class Plan:
             sharing[label].append(request)
         rivals = (group for group in sharing.values() if len({(*r.answers,) for r in group}) > 1)
         return sorted({request.position for group in rivals for request in group})
+
+
+def difficulties(
+    work: Workspace, requests: Sequence[Request], hparams: LocateHyperParams
+) -> list[float]:
+    """Each request's squared residual: how far its target is from what the model has."""
+    plan = Plan(work, requests, hparams)
+    return plan.shortfalls(plan.targets()).square().sum(1).tolist()
 
 
 def mean_key(plain: Tensor, prefixed: Tensor) -> Tensor:

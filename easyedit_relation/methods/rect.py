@@ -24,7 +24,7 @@ class RECTHyperParams(MEMITHyperParams):
         recording = work.recording
         for name, update in list(recording.batch.delta.items()):
             change = update.to(matrix_of(work.network.model, name).device).dense()
-            kept = sparsify(change, recording.replaced[name].float(), self.keep_fraction)
+            kept = sparsify(change, recording.replaced[name].to(change), self.keep_fraction)
             recording.write(name, Update(None, kept - change))
 
 

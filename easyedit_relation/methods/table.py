@@ -10,12 +10,22 @@ from ..data.settings import read_settings, yaml_path
 from .alphaedit import AlphaEditHyperParams
 from .fe import FEHyperParams
 from .hparams import HyperParams
+from .ice.settings import FTLHyperParams, FTMHyperParams, ICEHyperParams
 from .memit import MEMITHyperParams
 from .nse import NSEHyperParams
 from .prune import PRUNEHyperParams
 from .rect import RECTHyperParams
 from .relink.method import RelinkHyperParams
+from .rome import ROMEHyperParams
 from .spaedit import SPaEditHyperParams
+from .unlearning.baselines import (
+    DPOHyperParams,
+    GradAscentHyperParams,
+    GradDiffHyperParams,
+    NPOHyperParams,
+    RMUHyperParams,
+)
+from .unlearning.doge import DOGEHyperParams
 
 METHODS: tuple[type[HyperParams], ...] = (
     RelinkHyperParams,
@@ -26,9 +36,20 @@ METHODS: tuple[type[HyperParams], ...] = (
     RECTHyperParams,
     PRUNEHyperParams,
     NSEHyperParams,
+    ROMEHyperParams,
+    ICEHyperParams,
+    FTMHyperParams,
+    FTLHyperParams,
+    DOGEHyperParams,
+    GradAscentHyperParams,
+    GradDiffHyperParams,
+    NPOHyperParams,
+    DPOHyperParams,
+    RMUHyperParams,
 )
 HOST_EDITORS = ("AlphaEdit", "MEMIT", "ROME", "FT", "LoRA")
 HOST_PREFIX = "easyedit:"
+_OTHER_NAMES = {"ice-ft": "ice", "ga": "gradascent", "gd": "graddiff"}
 
 _PACKAGE = Path(__file__).parents[1]
 #: A wheel has the YAMLs inside the package; a checkout has them beside it.
@@ -43,7 +64,8 @@ def method_of(path: PathLike) -> type[HyperParams] | None:
 
 def load_hparams(path: PathLike, as_editor: bool = False) -> HyperParams:
     """The settings in a YAML for any method of ours, or for one of EasyEdit's editors."""
-    method = method_of(path)
+    # Inside EasyEdit this name is taken, by a method that edits no weights.
+    method = ICEHyperParams if _alg_name(path).casefold() == "ice" else method_of(path)
     if as_editor and method is FEHyperParams:
         raise InputError(f"{path}: FE cannot be FE's editor")
     if method is None and _alg_name(path) not in HOST_EDITORS:
@@ -60,7 +82,9 @@ def hparams_for(method: str, model_name: str, path: PathLike | None = None) -> H
         fe_path = _shipped_path("FE", model_name) if with_fe else None
         fe = FEHyperParams.from_hparams(fe_path) if fe_path else FEHyperParams()
         return FEHyperParams(hparams, gamma=fe.gamma) if with_fe else hparams
-    hparams = load_hparams(path)
+    hparams = (
+        ICEHyperParams.from_hparams(path) if name == "ICE" and not with_fe else load_hparams(path)
+    )
     if with_fe and not isinstance(hparams, FEHyperParams):
         hparams = FEHyperParams(hparams)
     if method.casefold() != "fe" and method_name(hparams) != (name + "+fe" * with_fe).casefold():
@@ -75,9 +99,14 @@ def parse_method(method: str) -> tuple[str, bool]:
     wanted = method.strip().casefold()
     base = "spaedit" if wanted == "fe" else wanted.removesuffix("+fe")
     for name in names:
-        if name.casefold() == base:
+        if name.casefold() == _OTHER_NAMES.get(base, base):
             return name, base != wanted
     raise unknown_name("method", method.removesuffix("+fe"), [name.casefold() for name in names])
+
+
+def is_unlearning(method: str) -> bool:
+    name, _ = parse_method(method)
+    return any(known.unlearns for known in METHODS if known.name == name)
 
 
 def method_name(hparams: HyperParams) -> str:
@@ -106,7 +135,7 @@ def _shipped(name: str, model_name: str) -> HyperParams:
 def _shipped_path(folder: str, model_name: str) -> Path | None:
     """A YAML is for the model that its file is named after, or that its `model_name` names."""
     wanted = Path(model_name).name.casefold()
-    for path in sorted((HPARAMS / folder).glob("*.yaml")):
+    for path in sorted((HPARAMS / folder).glob("*.yaml"), key=lambda path: path.stem):
         named = Path(read_settings(path).get("model_name", path.stem)).name
         if wanted in (path.stem.casefold(), named.casefold()):
             return path

@@ -14,10 +14,9 @@ MAX_TOKENS = 8192
 
 def perplexity(network: Network, prompter: Prompter, paragraphs: Sequence[str]) -> float:
     """Over the first `MAX_TOKENS` tokens, in windows that do not overlap."""
-    tokens = prompter.plain("\n".join(paragraphs)[: 16 * MAX_TOKENS])[:MAX_TOKENS]
-    length = min(WINDOW_TOKENS, network.window - 1)
-    windows = [prompter.opening + tokens[i : i + length] for i in range(0, len(tokens), length)]
-    pairs = [(window[:1], window[1:]) for window in windows if len(window) > 1]
+    text = "\n".join(paragraphs)[: 16 * MAX_TOKENS]
+    pairs = prompter.passages("", text, WINDOW_TOKENS)
+    pairs = pairs[: MAX_TOKENS // min(WINDOW_TOKENS, network.window - 1)]
     if not pairs:
         raise InputError("the text for perplexity has fewer than two tokens")
     log_probs = [value for scored in likelihoods(network, pairs) for value in scored.log_probs]

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -10,19 +11,46 @@ from rich import box
 from rich.console import Group, RenderableType
 from rich.table import Table
 
+from .folder import PAGE_FILE
+from .measures import format_metric, is_rate, shown
+from .page import comparison_page
 from .report import FORMAT_VERSION, versions
-from .terminal import as_text, format_metric, plain
+from .terminal import as_text, plain
 
-#: The paper's four columns come first.
-COLUMNS = {
-    "success": "success",
-    "retention": "retention",
-    "efficacy": "efficacy",
-    "generalization": "generalization",
-    "paraphrase_retention": "paraphrase retention",
-    "bleed": "bleed",
-    "specificity": "specificity",
-    "perplexity": "perplexity",
+#: The columns for each kind of case, by a metric that only it has, with their short headings.
+#: The papers' own come first. The JSON and the page have every metric.
+_COLUMNS = {
+    "success": {
+        "success": "succ",
+        "retention": "ret",
+        "efficacy": "eff",
+        "generalization": "gen",
+        "paraphrase_retention": "para",
+        "bleed": "bleed",
+        "specificity": "spec",
+        "perplexity": "ppl",
+    },
+    "edit_success": {
+        "edit_success": "edit",
+        "portability": "port",
+        "locality": "loc",
+        "fluency": "flu",
+        "ppl_r": "ppl_r",
+        "efficacy": "eff",
+        "generalization": "gen",
+        "specificity": "spec",
+        "perplexity": "ppl",
+    },
+    "forget_probability": {
+        "forget_rouge": "f.rg",
+        "forget_probability": "f.pr",
+        "retain_rouge": "r.rg",
+        "retain_probability": "r.pr",
+        "model_utility": "util",
+        "forget_quality": "qual",
+        "privleak": "leak",
+        "perplexity": "ppl",
+    },
 }
 
 
@@ -36,10 +64,11 @@ class Row:
     settings: dict[str, Any] | None = None
     statistics: dict[str, Any] | None = None
     error: str | None = None
+    cases: list[dict[str, Any]] = field(default_factory=list)
 
-    def cells(self) -> list[str]:
+    def cells(self, columns: Iterable[str]) -> list[str]:
         return [
-            *(format_metric(name, self.metrics.get(name)) for name in COLUMNS),
+            *(format_metric(name, self.metrics.get(name)) for name in columns),
             "" if self.seconds is None else f"{self.seconds:.1f}",
             "" if self.peak_memory_bytes is None else f"{self.peak_memory_bytes / 2**20:.0f}",
         ]
@@ -51,17 +80,31 @@ class Comparison:
     seed: int
     counts: dict[str, float]
     rows: list[Row]
+    #: "kept" where all edits stay in the model, and "alone" where each is made by itself.
+    protocol: str = "kept"
     versions: dict[str, str] = field(default_factory=versions)
     format_version: int = FORMAT_VERSION
 
     def save(self, folder: Path) -> None:
         (folder / "comparison.json").write_text(json.dumps(asdict(self), indent=1))
         (folder / "comparison.md").write_text(self.markdown(), encoding="utf-8")
+        (folder / PAGE_FILE).write_text(comparison_page(self), encoding="utf-8")
+
+    def columns(self) -> dict[str, str]:
+        present = shown(row.metrics for row in self.rows)
+        columns = next((own for mark, own in _COLUMNS.items() if mark in present), {})
+        tasks = {
+            name: name.removesuffix("_accuracy")
+            for name in present
+            if name.endswith("_accuracy") and "token" not in name
+        }
+        return columns | tasks
 
     def markdown(self) -> str:
-        lines = [["method", *_HEADINGS], ["---", *["--:"] * len(_HEADINGS)]]
+        headings = [*(name.replace("_", " ") for name in self.columns()), "seconds", "peak MiB"]
+        lines = [["method", *headings], ["---", *["--:"] * len(headings)]]
         for row in self.rows:
-            cells = row.cells()
+            cells = row.cells(self.columns())
             if row.error:
                 cause = re.sub(r"[\\`*_|<>\[\]&]", r"\\\g<0>", " ".join(row.error.split()))
                 cells[0] = f"failed: {cause}"
@@ -71,16 +114,13 @@ class Comparison:
     def __rich__(self) -> RenderableType:
         table = Table(box=box.SIMPLE_HEAD, padding=(0, 1, 0, 0), show_edge=False)
         table.add_column("method", no_wrap=True)
-        for heading in _SHORT_HEADINGS:
-            table.add_column(heading, justify="right", no_wrap=True)
+        columns = self.columns()
+        for heading in [*(short + "%" * is_rate(n) for n, short in columns.items()), "sec", "MiB"]:
+            table.add_column(plain(heading), justify="right", no_wrap=True)
         for row in self.rows:
-            cells = ["failed"] if row.error else [cell.rstrip("%") for cell in row.cells()]
+            cells = ["failed"] if row.error else [cell.rstrip("%") for cell in row.cells(columns)]
             table.add_row(plain(row.method), *cells)
         return Group(table, *(plain(f"{r.method}: {r.error}") for r in self.rows if r.error))
 
     def __str__(self) -> str:
         return as_text(self)
-
-
-_HEADINGS = (*COLUMNS.values(), "seconds", "peak MiB")
-_SHORT_HEADINGS = "succ% ret% eff% gen% para% bleed% spec% ppl sec MiB".split()  # noqa: SIM905

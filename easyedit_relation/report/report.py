@@ -11,11 +11,22 @@ from rich.console import RenderableType
 
 from .. import __version__
 from ..data.datasets import CaseSet
-from ..metrics.relation import Observation, case_scores
-from .folder import REPORT_FILE
+from ..metrics.observation import Observation
+from .folder import PAGE_FILE, REPORT_FILE
+from .page import report_page
+from .plots import Plot
 from .terminal import as_text, summary_of
 
 FORMAT_VERSION = 1
+_SHOWN_FIELDS = {
+    "subject",
+    "object",
+    "old_prompt",
+    "new_prompt",
+    "replacement",
+    "prompt",
+    "target_new",
+}
 
 
 def versions() -> dict[str, str]:
@@ -37,6 +48,12 @@ class Report:
     peak_memory_bytes: int | None = None
     #: The name and size of the corpus that the statistics came from.
     statistics: dict[str, Any] | None = None
+    #: Perplexity and general ability after so many "edits".
+    timeline: list[dict[str, float]] = field(default_factory=list)
+    #: The samples of the sets that are scored beside a forget set.
+    other_cases: list[dict[str, Any]] = field(default_factory=list)
+    plots: list[Plot] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
     versions: dict[str, str] = field(default_factory=versions)
     format_version: int = FORMAT_VERSION
 
@@ -54,6 +71,7 @@ class Report:
 
     def save(self, folder: Path) -> None:
         text = json.dumps(asdict(self), indent=1, ensure_ascii=False)
+        (folder / PAGE_FILE).write_text(report_page(self), encoding="utf-8")
         (folder / REPORT_FILE).write_text(text, encoding="utf-8")
 
     def __rich__(self) -> RenderableType:
@@ -73,19 +91,18 @@ def case_entries(
     entries: list[dict[str, Any]] = [{**asdict(s), "status": "skipped"} for s in cases.skipped]
     for index, (position, case) in enumerate(cases.cases.items()):
         entry = {"position": position, "status": statuses[position]}
-        entry |= case.model_dump(include={"subject", "object", "old_prompt", "new_prompt"})
-        entry |= {"replacement": case.replacement, "keys_collide": position in collided}
+        entry |= case.model_dump(include=_SHOWN_FIELDS) | {"keys_collide": position in collided}
         for phase, observations in (("before", before), ("after", after)):
             if observations:
-                entry[phase] = _describe(observations[index], before[index])
+                entry[phase] = describe(observations[index], before[index])
         entries.append(entry)
     return sorted(entries, key=lambda entry: entry["position"])
 
 
-def _describe(seen: Observation, unedited: Observation) -> dict[str, Any]:
+def describe(seen: Observation, unedited: Observation | None = None) -> dict[str, Any]:
     said = {
         name: [{"prompt": reply.question.prompt, "said": reply.text} for reply in replies]
         for name, replies in seen.replies.items()
         if replies
     }
-    return {"said": said, "scores": case_scores(seen, unedited)}
+    return {"said": said, "scores": seen.against(unedited or seen)}

@@ -1,6 +1,7 @@
 """Reports as tables for a terminal."""
 
 from collections.abc import Iterator
+from textwrap import shorten
 from typing import TYPE_CHECKING
 
 from rich import box
@@ -8,31 +9,14 @@ from rich.console import Console, Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from .measures import better, format_metric, shown
+
 if TYPE_CHECKING:
+    from .plots import Plot
     from .report import Report
 
 EXAMPLES = 3
-#: The metrics that are shown, in order, and which way is better.
-BETTER = {
-    "success": "higher",
-    "efficacy": "higher",
-    "retention": "lower",
-    "generalization": "higher",
-    "paraphrase_retention": "lower",
-    "bleed": "lower",
-    "specificity": "higher",
-    "specificity_sure": "higher",
-    "replacement_efficacy": "higher",
-    "success_token_accuracy": "higher",
-    "retention_token_accuracy": "lower",
-    "perplexity": "lower",
-}
-
-
-def format_metric(name: str, value: float | None) -> str:
-    if value is None:
-        return ""
-    return f"{value:.2f}" if name == "perplexity" else f"{value:.1%}"
+_MAIN_PROMPTS = {"old_prompt": "old", "new_prompt": "new", "prompt": "", "question": ""}
 
 
 def as_text(renderable: RenderableType) -> str:
@@ -43,24 +27,27 @@ def as_text(renderable: RenderableType) -> str:
 
 
 def summary_of(report: "Report") -> RenderableType:
-    title = Text(f"{report.method or 'scores'} on {report.model}", style="bold")
+    title = plain(" on ".join(filter(None, [report.method or "scores", report.model])))
+    title.stylize("bold")
     tables = [_metrics(report), _examples(report)] if report.before else []
-    return Group(title, *tables, *map(Text, _remarks(report)))
+    plotted = [_plot(plot) for plot in report.plots if plot.kind in ("line", "bar")]
+    return Group(title, *tables, *plotted, *map(plain, _remarks(report)))
 
 
 def _metrics(report: "Report") -> Table:
     latest = report.after or report.before
     columns = {"before": report.before, "after": report.after}
-    columns[f"{latest['known_cases']} known cases"] = {
-        name.removeprefix("known_"): value for name, value in latest.items() if "known_" in name
+    columns[f"{latest.get('known_cases')} known cases"] = {
+        name.removeprefix("known_"): value
+        for name, value in latest.items()
+        if name.startswith("known_")
     }
     table = Table("metric", "better", box=box.SIMPLE_HEAD)
     for heading in filter(columns.__getitem__, columns):
         table.add_column(heading, justify="right")
-    for name, direction in BETTER.items():
-        if name in report.before:
-            cells = (format_metric(name, column.get(name)) for column in columns.values() if column)
-            table.add_row(name, direction, *cells)
+    for name in shown([report.before, report.after]):
+        cells = (format_metric(name, column.get(name)) for column in columns.values() if column)
+        table.add_row(plain(name), better(name), *cells)
     return table
 
 
@@ -68,9 +55,19 @@ def _examples(report: "Report") -> Table:
     phases = ["before", "after"] if report.after else ["before"]
     table = Table("", "prompt", *phases, box=box.SIMPLE_HEAD)
     for case in [case for case in report.cases if "before" in case][:EXAMPLES]:
-        for kind in ("old", "new"):
-            replies = (case[phase]["said"][f"{kind}_prompt"][0]["said"] for phase in phases)
-            table.add_row(kind, *map(plain, [case[f"{kind}_prompt"], *replies]))
+        for kind in filter(case["before"]["said"].__contains__, _MAIN_PROMPTS):
+            replies = (case[phase]["said"][kind][0]["said"] for phase in phases)
+            texts = (shorten(text, 160) for text in (case[kind], *replies))
+            table.add_row(_MAIN_PROMPTS[kind], *map(plain, texts))
+    return table
+
+
+def _plot(plot: "Plot") -> Table:
+    table = Table(box=box.SIMPLE_HEAD, title=plain(plot.title))
+    for heading in [plot.x_label, *plot.series]:
+        table.add_column(plain(heading))
+    for x, *values in zip(plot.x, *plot.series.values(), strict=True):
+        table.add_row(plain(str(x)), *(f"{value:.3g}" for value in values))
     return table
 
 
@@ -87,4 +84,5 @@ def _remarks(report: "Report") -> Iterator[str]:
             "Where two prompts start alike up to the subject, their keys collide, "
             "and this method cannot tell them apart."
         )
+    yield from report.notes
     yield "Seconds: " + ", ".join(f"{name} {s:.1f}" for name, s in report.seconds.items()) + "."

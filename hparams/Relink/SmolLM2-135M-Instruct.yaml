@@ -1,4 +1,6 @@
 alg_name: Relink
 model_name: HuggingFaceTB/SmolLM2-135M-Instruct
-layers: [6, 7, 8, 9, 10]
-beacon_size: 0.7
+layers: [10, 11, 12, 13, 14]
+link_distance: 3
+beacon_size: 1.3
+rivalry: 0.35

@@ -1,3 +1,4 @@
 alg_name: Relink
 model_name: EleutherAI/gpt-j-6b
-layers: [4, 5, 6, 7]
+layers: [8, 9, 10, 11, 12]
+link_distance: 3

@@ -1,3 +1,4 @@
 alg_name: Relink
 model_name: openai-community/gpt2-medium
-layers: [4, 5, 6, 7]
+layers: [6, 7, 8, 9, 10]
+link_distance: 3

@@ -1,3 +1,4 @@
 alg_name: Relink
 model_name: openai-community/gpt2-xl
-layers: [8, 9, 10, 11]
+layers: [15, 16, 17, 18, 19]
+link_distance: 3

@@ -1,3 +1,5 @@
 alg_name: Relink
 model_name: meta-llama/Meta-Llama-3-8B-Instruct
-layers: [4, 5, 6, 7]
+layers: [9, 10, 11, 12, 13]
+link_distance: 3
+beacon_size: 1.3

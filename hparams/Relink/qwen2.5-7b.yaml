@@ -1,3 +1,5 @@
 alg_name: Relink
 model_name: Qwen/Qwen2.5-7B-Instruct
-layers: [4, 5, 6, 7]
+layers: [8, 9, 10, 11, 12]
+link_distance: 3
+beacon_size: 1.3

@@ -4,9 +4,10 @@ import sys
 
 import pytest
 
+from easyedit_relation import RelationEditor
 from easyedit_relation.cli.main import main
 from easyedit_relation.report.report import Report
-from tests.tiny import CASES
+from tests.tiny import CASES, FORGET, RETAIN
 
 
 @pytest.fixture
@@ -49,7 +50,7 @@ def test_a_folder_with_a_result_is_kept_unless_told_otherwise(run, tmp_path, cap
     assert "already holds report.json" in capsys.readouterr().err
     assert run("edit", "--no-eval", "--overwrite") == 0
     names = {path.name for path in (tmp_path / "out").iterdir()}
-    assert names == {"adapter", "edit.safetensors", "report.json", "notes.txt"}
+    assert names == {"adapter", "edit.safetensors", "report.json", "report.html", "notes.txt"}
 
 
 def test_a_failed_save_loses_nothing(run, tmp_path, monkeypatch):
@@ -61,7 +62,10 @@ def test_a_failed_save_loses_nothing(run, tmp_path, monkeypatch):
 
     monkeypatch.setattr(Report, "save", full_disk)
     assert run("edit", "--no-eval", "--overwrite", "--method", "memit") == 2
-    assert {path: path.read_bytes() for path in (tmp_path / "out").rglob("*.*")} == before
+    assert {path: path.read_bytes() for path in before} == before
+    monkeypatch.undo()
+    assert run("edit", "--no-eval", "--resume", "--method", "memit") == 0
+    assert report_in(tmp_path / "out")["method"] == "memit"
 
 
 def test_a_bad_record_stops_the_run_or_is_listed(run, cases_file, tmp_path, capsys):
@@ -76,6 +80,102 @@ def test_a_bad_record_stops_the_run_or_is_listed(run, cases_file, tmp_path, caps
         "skipped",
         "scored",
     ]
+
+
+def test_facts_are_scored_with_every_edit_kept_or_each_alone(run, cases_file, tmp_path):
+    probe = {"kind": [{"prompt": "Ur is in", "ground_truth": [["Iraq", "Sumer"]]}]}
+    facts = [
+        {
+            "prompt": c["new_prompt"],
+            "subject": c["subject"],
+            "target_new": c["object"],
+            "ground_truth": "Rome",
+        }
+        for c in CASES
+    ]
+    cases_file.write_text(
+        json.dumps([{**facts[0], "portability": probe}, {**facts[1], "locality": probe}])
+    )
+    (tmp_path / "texts.csv").write_text(
+        "target,text\nVienna,The old mill is by the river\nRome,A city"
+    )
+    options = ["--generation-tokens", 6, "--superficial", "--references", tmp_path / "texts.csv"]
+    assert run("edit", "--method", "ice", *options) == 0
+    report = report_in(tmp_path / "out")
+    wanted = {
+        "edit_success",
+        "portability",
+        "locality",
+        "fluency",
+        "ppl_r",
+        "consistency",
+        "om_wiki",
+        "op_que",
+    }
+    assert wanted <= report["summary"]["after"].keys() and (tmp_path / "out/model").is_dir()
+    assert ["locality" in case["after"]["scores"] for case in report["cases"]] == [False, True]
+
+    assert run("compare", "--methods", "ice", "--alone", *options, out="alone") == 0
+    assert run("edit", "--method", "ice", "--limit", 1, *options, out="first") == 0
+    _, row = json.loads((tmp_path / "alone/comparison.json").read_text())["rows"]
+    assert row["cases"][0]["after"] == report_in(tmp_path / "first")["cases"][0]["after"]
+
+
+def test_unlearning_is_saved_scored_again_and_compared(
+    run, cases_file, model_folder, tmp_path, capsys
+):
+    cases_file.write_text("\n".join(map(json.dumps, FORGET)))
+    (retain := tmp_path / "retain.json").write_text(json.dumps(RETAIN))
+    settings = ["--retain", retain, "--set", "num_epochs=2", "--set", "min_retention=0"]
+    command = [
+        "unlearn",
+        "--model",
+        model_folder,
+        "--forget",
+        cases_file,
+        "--out",
+        tmp_path / "out",
+    ]
+    assert main(list(map(str, command))) == 2 and "retain: DOGE needs" in capsys.readouterr().err
+    assert main(list(map(str, command + settings))) == 0
+    assert run("evaluate", "--retain", retain, "--edit", tmp_path / "out", out="scores") == 0
+    made, scored = report_in(tmp_path / "out"), report_in(tmp_path / "scores")
+    assert made["summary"]["after"] == scored["summary"]["after"] != scored["summary"]["before"]
+    assert {"forget_probability", "retain_rouge", "perplexity"} <= made["summary"]["after"].keys()
+    assert len(made["cases"]) == 3 and "forget_quality is absent" in made["notes"][1]
+    assert run("compare", "--methods", "npo", *settings, out="table") == 0
+    assert run("edit", out="wrong") == 2 and "for `unlearn`" in capsys.readouterr().err
+
+
+def test_every_analysis_gives_its_plots(run, tmp_path):
+    quickly = ["--set", "v_num_grad_steps=2", "--trials", 2]
+    assert run("analyse", *quickly) == 0
+    plots = {plot["title"].split(",")[0]: plot for plot in report_in(tmp_path / "out")["plots"]}
+    assert len(plots) == 10 and len(plots["Sensitivity to gamma"]["series"]["retention"]) == 6
+    # The first case's prompts start alike, and the second's do not.
+    same, different = plots["A case's old key against its new one"]["series"]["cases"]
+    assert same == pytest.approx(1) and different < 0.99
+    assert (tmp_path / "out/report.html").read_text().count("<img") == 10
+
+
+def test_the_hard_subset_has_the_largest_residuals(run, cases_file, model_folder, tmp_path):
+    editor = RelationEditor(model_folder)
+    residuals = editor.difficulties(editor.read(cases_file))
+    assert run("evaluate", "--hard", 1) == 0
+    (case,) = report_in(tmp_path / "out")["cases"]
+    assert case["position"] == 1 + residuals.index(max(residuals))
+
+
+def test_general_ability_is_followed_as_edits_accumulate(run, tmp_path):
+    pytest.importorskip("lm_eval")
+    rows = [{"sentence": f"{n} rivers", "label": n % 2} for n in range(4)]
+    (tmp_path / "sst2.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    options = ["--method", "ft-m", "--batch-size", 1, "--tasks", tmp_path / "sst2.jsonl"]
+    assert run("edit", *options) == 0
+    timeline = report_in(tmp_path / "out")["timeline"]
+    assert [point["edits"] for point in timeline] == [0, 1, 2]
+    assert len({point["perplexity"] for point in timeline}) == 3
+    assert all(point["sst2_accuracy"] in (0, 0.25, 0.5, 0.75, 1) for point in timeline)
 
 
 def test_a_method_that_fails_is_a_row_that_says_why(run, tmp_path):

@@ -64,7 +64,7 @@ def test_a_number_keeps_its_spelling(saved):
             r"record 1 \('Ada Lane'\): object: Field required",
         ),
         (json.dumps({**CASES[0], "replacment": "x"}), "did you mean 'replacement'"),
-        (json.dumps({**CASES[0], "old_paraphrases": "one"}), "old_paraphrases: Input should be"),
+        (json.dumps({**CASES[0], "old_paraphrases": {"a": 1}}), "old_paraphrases: Input should be"),
         (
             json.dumps({**CASES[0], "subject": "Zed"}),
             r"mine.jsonl: record 1 \('Zed'\): the subject",

@@ -12,6 +12,7 @@ import torch
 from easyedit_relation import (
     InputError,
     ReEditBenchDataset,
+    RelationEditor,
     apply_to_model,
     last_batch,
     read_cases,
@@ -51,7 +52,7 @@ def call(editor, name, cases=PROBED, **options):
 
 @pytest.mark.parametrize("sequential", [False, True])
 @pytest.mark.parametrize("name", ["edit", "batch_edit", "edit_requests"])
-@pytest.mark.parametrize("method", ["spaedit+fe", "relink"])
+@pytest.mark.parametrize("method", ["spaedit+fe", "relink", "ice"])
 def test_each_call_edits_scores_and_restores(host_editor, method, name, sequential):
     editor = host_editor(method)
     before = weights_of(editor.model)
@@ -70,13 +71,48 @@ def test_each_call_edits_scores_and_restores(host_editor, method, name, sequenti
     assert editor.hparams.batch_size == 100
 
 
-@pytest.mark.parametrize("method", [method.name for method in METHODS])
+@pytest.mark.parametrize("method", [method.name for method in METHODS if not method.unlearns])
 def test_the_host_gets_the_same_weights_as_a_direct_call(host_editor, method):
     editor, direct = host_editor(method), host_editor(method)
     call(editor, "batch_edit", CASES[:1], sequential_edit=False)
     call(editor, "batch_edit", sequential_edit=True)
     apply_to_model(direct.model, direct.tok, read_cases(CASES).requests(), direct.hparams)
     assert same_weights(editor.model, weights_of(direct.model))
+
+
+@pytest.mark.parametrize("name", ["edit", "batch_edit"])
+@pytest.mark.parametrize("method", ["doge", "ice"])
+def test_requests_need_no_subject_and_the_weights_come_back(host_editor, method, name):
+    editor = host_editor(method)
+    before, arguments = weights_of(editor.model), (["Ur is in", "Brill is by"], ["Peru", "a river"])
+    getattr(editor, name)(*arguments, verbose=False)
+    assert same_weights(editor.model, before)
+    getattr(editor, name)(*arguments, verbose=False, sequential_edit=True)
+    assert not same_weights(editor.model, before)
+
+
+def test_our_token_accuracies_are_the_hosts(host_editor):
+    facts = [
+        {
+            "src": f"Where is {subject}?",
+            "subject": subject,
+            "alt": "New South Wales",
+            "rephrase": f"In which land is {subject}?",
+            "answers": ["Iraq"],
+            "loc": f"who named {subject}",
+            "loc_ans": "King Alfred the Great",
+        }
+        for subject in ("Ur", "Brill", "Corfe")
+    ]
+    host = host_editor("ft-m", lr=0.02, norm_constraint=False, num_steps=6)
+    metrics, model, _ = call(host, "batch_edit", facts, sequential_edit=True)
+    ours = RelationEditor(model, tokenizer=host.tok, generation_tokens=0).evaluate(facts).cases
+    for case, metric in zip(ours, metrics, strict=True):
+        scores, post = case["after"]["scores"], metric["post"]
+        assert scores["edit_success"] == pytest.approx(post["rewrite_acc"])
+        assert scores["rephrase_success"] == pytest.approx(post["rephrase_acc"])
+        assert scores["locality"] == pytest.approx(post["locality"]["neighborhood_acc"])
+    assert any(case["after"]["scores"]["edit_success"] > [0] for case in ours)
 
 
 def test_context_reaches_the_method_and_the_hosts_hooks_are_used(

@@ -20,7 +20,9 @@ from tests.tiny import (
     weights_of,
 )
 
-METHODS = ["relink", "spaedit", "spaedit+fe", "alphaedit", "memit", "rect+fe", "prune+fe", "nse+fe"]
+EDITORS = ["relink", "spaedit", "spaedit+fe", "alphaedit", "memit", "rect+fe", "prune+fe", "nse+fe"]
+EDITORS += ["rome", "ice", "ice+fe", "ft-l"]
+METHODS = [*EDITORS, "doge", "rmu"]
 TOKENS = torch.arange(5, 25)[None]
 every_method = pytest.mark.parametrize("method", METHODS)
 cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
@@ -57,7 +59,11 @@ def test_undoing_the_last_batch_keeps_the_earlier_ones(method, model, tokenizer)
 @pytest.mark.parametrize(
     ("method", "architecture"),
     [(method, "gpt2") for method in METHODS]
-    + [(method, name) for method in ("relink", "spaedit+fe") for name in list(ARCHITECTURES)[1:]],
+    + [
+        (method, name)
+        for method in ("relink", "spaedit+fe", "ice", "doge")
+        for name in list(ARCHITECTURES)[1:]
+    ],
 )
 def test_a_saved_edit_gives_the_edited_logits(method, architecture, tokenizer, tmp_path):
     model, hparams = tiny_model(architecture), quick(method)
@@ -66,7 +72,7 @@ def test_a_saved_edit_gives_the_edited_logits(method, architecture, tokenizer, t
     apply_to_model(model, tokenizer, REQUESTS[2:], quick(method, layers=[1]))
     save_edit(model, tokenizer, tmp_path)
 
-    if method.startswith("rect"):
+    if method.startswith(("rect", "ice", "ft", "doge", "rmu")):
         plain = AutoModelForCausalLM.from_pretrained(tmp_path / "model")
     else:
         plain = PeftModel.from_pretrained(tiny_model(architecture), tmp_path / "adapter")
@@ -116,7 +122,7 @@ def test_an_interrupted_batch_leaves_the_last_whole_one(
 
     monkeypatch.setattr(Recording, "write", write_then_fail)
     with pytest.raises(error):
-        apply_to_model(model, tokenizer, REQUESTS[1:], quick(method))
+        apply_to_model(model, tokenizer, REQUESTS[1:], quick(method, token_budget=128))
     assert same_weights(model, before) and len(Ledger.of(model).batches) == 1
 
 
@@ -141,7 +147,7 @@ def test_padding_and_a_leading_space_change_nothing(method, model, tokenizer):
     assert same_weights(model, weights_of(plain))
 
 
-@every_method
+@pytest.mark.parametrize("method", EDITORS)
 def test_edits_that_did_not_take_are_listed(method, model, tokenizer):
     apply_to_model(model, tokenizer, REQUESTS, quick(method, use_chat_template=True))
     assert last_batch(model).failed == [1, 2, 3]
@@ -186,6 +192,46 @@ def test_misspelt_keywords_and_layers_out_of_range_are_named(model, tokenizer):
         apply_to_model(model, tokenizer, REQUESTS, quick("spaedit"), return_orig_weight=True)
     with pytest.raises(InputError, match=r"layer 4 is out of range.* 0 to 3"):
         apply_to_model(model, tokenizer, REQUESTS, quick("spaedit", layers=[4]))
+
+
+@pytest.mark.parametrize("method", ["relink", "spaedit+fe", "ice", "doge"])
+def test_passes_are_halved_until_they_fit_in_memory(method, model, tokenizer, monkeypatch):
+    def too_large(work, _):
+        if work.network.token_budget > 256:
+            raise torch.OutOfMemoryError
+        return []
+
+    hparams = quick(method, token_budget=1024)
+    monkeypatch.setattr(type(hparams), "failures", lambda _, *arguments: too_large(*arguments))
+    apply_to_model(model, tokenizer, REQUESTS, hparams)
+    direct, _ = apply_to_model(tiny_model(), tokenizer, REQUESTS, quick(method, token_budget=256))
+    assert hparams.token_budget == 256 and len(Ledger.of(model).batches) == 1
+    assert same_weights(model, weights_of(direct))
+
+
+@pytest.mark.parametrize("method", ["relink", "spaedit", "ice", "doge"])
+def test_a_model_on_a_device_map_is_edited_unless_it_is_offloaded(
+    method, model_folder, tokenizer, tmp_path
+):
+    def load(place):
+        parts = ["wte", "wpe", "ln_f", "h.0", "h.2", "h.3"]
+        places = {f"transformer.{part}": "cpu" for part in parts} | {"lm_head": "cpu"}
+        return AutoModelForCausalLM.from_pretrained(
+            model_folder, device_map=places | {"transformer.h.1": place}, offload_folder=tmp_path
+        )
+
+    mapped, _ = apply_to_model(load("cpu"), tokenizer, REQUESTS, quick(method))
+    plain, _ = apply_to_model(tiny_model(), tokenizer, REQUESTS, quick(method))
+    assert same_weights(mapped, weights_of(plain))
+    with pytest.raises(InputError, match=r"transformer\.h\.1\..* is offloaded"):
+        apply_to_model(load("disk"), tokenizer, REQUESTS, quick(method))
+
+
+def test_a_method_that_needs_a_subject_says_so(model, tokenizer):
+    with pytest.raises(InputError, match="record 1: subject: SPaEdit needs it"):
+        apply_to_model(
+            model, tokenizer, [{"prompt": "Ur is in", "target_new": "Peru"}], quick("spaedit+fe")
+        )
 
 
 def test_quantised_and_adapted_models_are_refused(model, tokenizer):

@@ -24,7 +24,16 @@ MODELS = {
     "mistral-7b": ("mistral", 32),
     "qwen2.5-7b": ("qwen2", 28),
     "SmolLM2-135M-Instruct": ("llama", 30),
+    "llama2-7b-chat": ("llama", 32),
+    "llama3.1-8b-instruct": ("llama", 32),
 }
+
+
+def models_of(method):
+    small = ["gpt2", "SmolLM2-135M-Instruct"]
+    if method.unlearns:
+        return [*small, "llama3.1-8b-instruct"] if method.name == "DOGE" else []
+    return list(MODELS)[:8] if method.needs_subject else [*small, "gpt2-xl", "llama2-7b-chat"]
 
 
 @pytest.fixture
@@ -43,10 +52,10 @@ def test_every_method_has_a_yaml_that_fits_the_architecture(name):
         model = AutoModelForCausalLM.from_config(
             AutoConfig.for_model(model_type, num_hidden_layers=depth)
         )
-    for method in METHODS:
+    for method in [method for method in METHODS if name in models_of(method)]:
         hparams = method.from_hparams(HPARAMS / method.name / name)
         anatomy = anatomy_of(model, rewrite_module_tmp=hparams.rewrite_module_tmp)
-        for layer in hparams.layers:
+        for layer in hparams.layers or []:
             assert model.get_submodule(anatomy.rewrite_module_tmp.format(layer)).weight.ndim == 2
         assert hparams_for(method.name, hparams.model_name).layers == hparams.layers
 

@@ -7,8 +7,9 @@ from easyedit_relation import RelationCase
 from easyedit_relation.engine.answers import Reply
 from easyedit_relation.engine.network import Network
 from easyedit_relation.engine.prompter import Prompter
+from easyedit_relation.metrics.observation import Observation, summarise
 from easyedit_relation.metrics.perplexity import perplexity
-from easyedit_relation.metrics.relation import Observation, observe, questions_of, summarise
+from easyedit_relation.metrics.relation import observe, questions_of, score
 
 BARE = RelationCase(subject="S", object="Iran", old_prompt="S old", new_prompt="S new")
 PROBED = BARE.model_validate(
@@ -29,7 +30,7 @@ def hearing(case, said):
         ]
         for field, questions in questions_of(case).items()
     }
-    return Observation(case, replies, [True, False], [False])
+    return score(Observation(replies), [True, False], [False])
 
 
 def test_metrics_equal_values_worked_out_by_hand():
@@ -90,4 +91,4 @@ def test_gpt2_is_scored_by_what_it_generates(gpt2):
         [False, False],
         [False, True],
     ]
-    assert [s.old_tokens for s in seen] == [[True], [False], [False]]
+    assert [s.scores["retention_token_accuracy"] for s in seen] == [[1], [0], [0]]

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+import torch
 from torch import Tensor
 
 from ...engine.hardware import Precision
@@ -27,9 +28,8 @@ class Examples:
     def add(self, tokens: Tokens) -> int:
         return self._rows.setdefault(tokens, len(self._rows))
 
-    def read(self, work: Workspace, site: Site) -> Tensor:
-        module = input_modules(work.network, site.layer)[0]
-        return LayerReader(work.network, list(self._rows)).inputs(site.layer, module)
+    def reader(self, work: Workspace) -> LayerReader:
+        return LayerReader(work.network, list(self._rows))
 
 
 @dataclass
@@ -44,6 +44,10 @@ class Circuit:
     #: The neurons that each subject has been given, as (layer, neuron).
     neurons: dict[str, list[tuple[int, int]]] = field(default_factory=lambda: defaultdict(list))
 
+    def read(self, reader: LayerReader, site: Site) -> Tensor:
+        """What the site's MLP reads."""
+        return reader.inputs(site.layer, input_modules(self.work.network, site.layer)[0])
+
     def encode(self, claim: Claim, wording: Wording | None = None) -> Encoded:
         prompt = (wording or claim.wording).about(claim.subject)
         return self.work.prompter.encode(prompt, claim.subject, claim.answer)
@@ -57,17 +61,27 @@ class Circuit:
         self,
         site: Site,
         switches: Switches,
-        subjects: Sequence[str],
         lessons: Sequence[Lesson],
         start: Tensor,
         steps: int,
         learning_rate: float,
     ) -> None:
-        """Learn and write what the switches put out. Each belongs to its entry of `subjects`."""
+        """Learn and write what the switches put out."""
         network, rate = self.work.network, learning_rate * float(site.scale)
         steps = min(steps, self.max_steps)
         schedule = Schedule(steps, self.max_steps, rate, self.kl_factor, self.precision)
-        outputs = learn(network, switches, lessons, start, schedule)
-        self.work.write(site.layer, switches.update(outputs, network.key_size))
-        for index, neuron in enumerate(switches.neurons):
-            self.neurons[subjects[index % len(subjects)]].append((site.layer, neuron))
+        self.write(switches, learn(network, switches, lessons, start, schedule))
+
+    def write(self, switches: Switches, outputs: Tensor) -> None:
+        self.work.write(switches.layer, switches.update(outputs, self.work.network.key_size))
+
+    def own(self, switches: Switches, subjects: Sequence[str]) -> None:
+        """Note which subject each of the neurons belongs to."""
+        for subject, neuron in zip(subjects, switches.neurons, strict=True):
+            self.neurons[subject].append((switches.layer, neuron))
+
+    def noise(self, count: int) -> Tensor:
+        """Rows as wide as the hidden state, which no other subject or claim has."""
+        generator = torch.Generator().manual_seed(self.writer.random.getrandbits(32))
+        noise = torch.randn(count, self.work.network.hidden_size, generator=generator)
+        return noise.to(self.work.network.device)

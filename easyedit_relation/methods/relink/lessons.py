@@ -21,7 +21,7 @@ Kind = Literal["say", "forget", "spare", "keep"]
 
 #: Log-probabilities: a token is learnt above the first, forgotten below the second, and not
 #: brought up below the third.
-LEARNT, FORGOTTEN, UNSAID = -0.3, -5.5, -4.0
+LEARNT, FORGOTTEN, UNSAID = -0.3, -7.0, -4.0
 #: A forgotten token must also have fallen by this much, wherever it started.
 FALL = 1.0
 #: A required lesson holds once its token leads, or trails, the best other one by this many logits.

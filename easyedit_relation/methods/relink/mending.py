@@ -30,7 +30,7 @@ def mend(circuit: Circuit, failed: Sequence[Claim], claims: Sequence[Claim]) -> 
             c.prompt for c in claims if claim.subject == c.subject or claim.wording == c.wording
         ]
         others += [claim.wording.about(writer.name()) for _ in range(STRANGERS)]
-        others += [writer.unrelated(claim.wording).about(claim.subject) for _ in range(ASIDES)]
+        others += [writer.aside(claim.wording).about(claim.subject) for _ in range(ASIDES)]
         prompts = [prompter.encode(prompt).prompt for prompt in others]
         own = circuit.encode(claim)
         # With a full stop, in case the model gives the answer as the start of a longer word.
@@ -45,7 +45,10 @@ def mend(circuit: Circuit, failed: Sequence[Claim], claims: Sequence[Claim]) -> 
             )
             owners.append(claim.subject)
 
-    scores = circuit.survey.tagged.detectors(examples.read(circuit.work, site), contrasts, RIDGE)
-    one = site.background.one
+    scores = site.tagged.detectors(
+        circuit.read(examples.reader(circuit.work), site), contrasts, RIDGE
+    )
+    one = site.one
     switches = circuit.pool.ramps(site.layer, (scores - THRESHOLD * one) / (1 - THRESHOLD), one)
-    circuit.teach(site, switches, owners, lessons, torch.zeros_like(scores), 0, LEARNING_RATE)
+    circuit.own(switches, owners)
+    circuit.teach(site, switches, lessons, torch.zeros_like(scores), 0, LEARNING_RATE)

@@ -14,7 +14,8 @@ from ..apply import apply_to_model
 from ..hparams import Fraction, HyperParams
 from .circuit import Circuit
 from .claims import Claim, claims_of, standing
-from .links import link_wordings
+from .evidence import Evidence
+from .links import link_claims
 from .mending import failing, mend
 from .neurons import NeuronPool
 from .survey import Survey, lexicon_of, survey_of
@@ -23,7 +24,7 @@ from .wordings import Writer
 
 apply_relink_to_model = apply_to_model
 
-#: A pair of layers takes this share of its neurons before the next pair is used.
+#: A layer gives this share of its neurons before other layers are used.
 COMFORTABLE_SHARE = 0.15
 #: At most so many subjects are fitted together.
 SUBJECTS_AT_ONCE = 100
@@ -37,22 +38,23 @@ class RelinkHyperParams(HyperParams):
 
     alg_name: str = "Relink"
     link_distance: PositiveInt = 2
-    beacon_size: PositiveFloat = 0.6
+    beacon_size: PositiveFloat = 1.0
     subject_threshold: Annotated[float, Field(gt=0, lt=1)] = 0.62
-    wording_threshold: Fraction = 0.42
+    wording_threshold: Fraction = 0.27
+    rivalry: NonNegativeFloat = 0.5
     num_steps: PositiveInt = 24
     kl_factor: NonNegativeFloat = 1.0
     mending_rounds: NonNegativeInt = 2
 
     def layers_of(self, network: Network) -> list[int]:
-        first = network.depth // 6
-        usable = range(first, max(first + 1, network.depth // 2 - self.link_distance + 1))
-        layers = self.layers or list(usable)
-        network.check_layers("layers + link_distance", [layers[-1] + self.link_distance])
+        middle, highest = network.depth * 3 // 8, network.depth - self.link_distance - 2
+        usable = [layer for layer in range(middle - 2, middle + 3) if 0 <= layer <= highest]
+        layers = self.layers or usable or [0]
+        network.check_layers("layers + link_distance + 1", self._stack(layers[-1]))
         return layers
 
     def prepare(self, work: Workspace) -> None:
-        self._survey(work, self.layers_of(work.network)[0])
+        self._survey(work, self._preferred(work.network)[0])
 
     def edit(self, work: Workspace, requests: Sequence[Request]) -> None:
         pool = NeuronPool(work, self.statistics(work))
@@ -91,9 +93,10 @@ class RelinkHyperParams(HyperParams):
             work, survey, pool, writer, self.num_steps, self.kl_factor, self.precision
         )
 
+        evidence = Evidence(circuit, claims)
         tag_subjects(circuit, claims, known_subjects, self.subject_threshold)
-        if any(claim.holds for claim in claims):
-            link_wordings(circuit, claims, self.wording_threshold)
+        evidence.read_tagged()
+        link_claims(circuit, claims, evidence, self.wording_threshold, self.rivalry)
         for _ in range(self.mending_rounds):
             if not (failed := failing(circuit, claims)):
                 break
@@ -102,12 +105,21 @@ class RelinkHyperParams(HyperParams):
 
     def _roomiest(self, work: Workspace, pool: NeuronPool) -> int:
         def crowding(layer: int) -> float:
-            used = max(pool.in_use(layer), pool.in_use(layer + self.link_distance))
+            used = max(map(pool.in_use, self._stack(layer)))
             return max(used, COMFORTABLE_SHARE * work.network.key_size)
 
-        return min(self.layers_of(work.network), key=crowding)
+        return min(self._preferred(work.network), key=crowding)
+
+    def _preferred(self, network: Network) -> list[int]:
+        """The tags' layers, from the middle one outwards."""
+        layers = self.layers_of(network)
+        return sorted(layers, key=lambda layer: abs(layer - layers[(len(layers) - 1) // 2]))
 
     def _survey(self, work: Workspace, layer: int) -> Survey:
-        statistics, link_layer = self.statistics(work), layer + self.link_distance
-        statistics.spectra([layer, link_layer])
-        return survey_of(statistics, layer, link_layer, self.beacon_size)
+        statistics = self.statistics(work)
+        statistics.spectra(self._stack(layer))
+        return survey_of(statistics, self._stack(layer), self.beacon_size)
+
+    def _stack(self, layer: int) -> list[int]:
+        """The layers of the tags, the gates and the links."""
+        return [layer, layer + self.link_distance, layer + self.link_distance + 1]

@@ -29,7 +29,7 @@ def input_modules(network: Network, layer: int) -> list[str]:
 
 @dataclass(frozen=True)
 class Switches:
-    """Neurons of one layer, and how their activations add up to switches between 0 and 1."""
+    """Neurons of one layer, and how their activations add up to the levels of switches."""
 
     layer: int
     neurons: list[int]
@@ -71,6 +71,14 @@ class NeuronPool:
         neurons = self._wire(layer, torch.cat([scores, scores - one]), one)
         identity = torch.eye(len(scores), device=scores.device) / GAIN
         return Switches(layer, neurons, torch.cat([identity, -identity]))
+
+    def gates(
+        self, layer: int, openings: Tensor, signals: Tensor, owners: Sequence[int], one: Tensor
+    ) -> Switches:
+        """A neuron for each opening and each signal, which passes while its owner's is positive."""
+        neurons = self._wire(layer, torch.cat([openings, openings[owners] + signals]), one)
+        identity = torch.eye(len(signals), device=signals.device)
+        return Switches(layer, neurons, torch.cat([-_rows(owners, openings.T).T, identity]) / GAIN)
 
     def release(self, places: Sequence[tuple[int, int]]) -> None:
         """Silence neurons of ours, given as (layer, neuron), and keep them for later edits."""

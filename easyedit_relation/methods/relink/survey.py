@@ -10,14 +10,19 @@ from ...engine.network import Network
 from ...engine.packs import Pack
 from ...engine.statistics import Statistics, cached_tensors
 from ...engine.tree import Tokens, plant
-from .beacon import BeaconTrainer
-from .detectors import Background
+from .beacon import CODE_SHARE, BeaconTrainer
+from .detectors import Background, constant_one
 from .neurons import input_modules
 from .wordings import Lexicon, Writer
 
 #: Half of the background is as short as prompts are. The rest is long, because a detector that
 #: had never seen late positions would fire on them.
 SHORT_TOKENS, LONG_TOKENS = 12, 1024
+#: Added to the diagonal under a wording's detector, in units of a typical input's variance.
+#: Directions that prompts hardly use tell its rewordings apart, but not real paraphrases.
+SHRINKAGE = 0.7
+ORDINARY_SHARE = 0.2
+_ROLES = ("tags", "gates", "links")
 
 
 @dataclass(frozen=True)
@@ -25,20 +30,24 @@ class Site:
     """A layer where neurons are taken."""
 
     layer: int
-    background: Background
+    ordinary: Background
+    #: The same, with text about tagged subjects added.
+    tagged: Background
+    #: Weights that score about 1 on any input. They stand in for a bias, which an adapter lacks.
+    one: Tensor
     #: The root mean square of an ordinary hidden state.
     scale: Tensor
 
 
 @dataclass(frozen=True)
 class Survey:
-    """A pair of layers: subjects are tagged in the first, and links are made in the second."""
-
     tags: Site
+    gates: Site
     links: Site
     beacon: Tensor
-    #: The link layer's background, with text about tagged subjects added.
-    tagged: Background
+    code_size: Tensor
+    #: What a wording must stand out from: other prompts about tagged subjects, above all.
+    asides: Background
 
 
 def lexicon_of(statistics: Statistics) -> Lexicon:
@@ -51,49 +60,63 @@ def lexicon_of(statistics: Statistics) -> Lexicon:
     return ledger.constants["relink lexicon"]
 
 
-def survey_of(
-    statistics: Statistics, tag_layer: int, link_layer: int, beacon_size: float
-) -> Survey:
-    network, prompter, ledger = statistics.network, statistics.prompter, statistics.ledger
-    style = "chat" if prompter.use_chat_template else "plain"
-    name = f"relink-{tag_layer}-{link_layer}-{beacon_size:g}-{style}.safetensors"
-
-    def measure() -> dict[str, Tensor]:
-        writer = Writer(lexicon_of(statistics), seed=0)
-        with ledger.unedited():
-            texts = _background_texts(statistics.sampled_text().passages(), network.window)
-            tags, links = (_measure_site(network, texts, n) for n in (tag_layer, link_layer))
-            size = beacon_size * tags["scale"]
-            trainer = BeaconTrainer(network, prompter, writer, tag_layer, link_layer, size)
-            beacon = trainer.train(links["moment"].inverse())
-            return {
-                **{f"tags.{name}": tensor for name, tensor in tags.items()},
-                **{f"links.{name}": tensor for name, tensor in links.items()},
-                "beacon": beacon,
-                "tagged": trainer.tagged_moment(beacon),
-            }
-
+def survey_of(statistics: Statistics, layers: list[int], beacon_size: float) -> Survey:
+    """`layers` are those of the tags, the gates and the links."""
+    ledger, style = statistics.ledger, "chat" if statistics.prompter.use_chat_template else "plain"
+    name = f"relink-{'-'.join(map(str, layers))}-{beacon_size:g}-{style}.safetensors"
     if name not in ledger.constants:
-        ledger.constants[name] = cached_tensors(statistics.own_folder / name, name, measure)
-    found = {key: tensor.to(network.device) for key, tensor in ledger.constants[name].items()}
-    tags, links = (
-        Site(
-            layer, Background(found[f"{role}.moment"], found[f"{role}.one"]), found[f"{role}.scale"]
+        ledger.constants[name] = cached_tensors(
+            statistics.own_folder / name, name, lambda: _measure(statistics, layers, beacon_size)
         )
-        for role, layer in (("tags", tag_layer), ("links", link_layer))
-    )
-    tagged = Background(links.background.moment + found["tagged"], links.background.one)
-    return Survey(tags, links, found["beacon"], tagged)
+    found = {
+        key: value.to(statistics.network.device) for key, value in ledger.constants[name].items()
+    }
+    sites = []
+    for role, layer in zip(_ROLES, layers, strict=True):
+        ordinary, tagged, one, scale = (
+            found[f"{role}.{part}"] for part in ("ordinary", "tagged", "one", "scale")
+        )
+        sites.append(Site(layer, Background(ordinary), Background(ordinary + tagged), one, scale))
+    tags, gates, links = sites
+    asides = found["gates.tagged"] + ORDINARY_SHARE * gates.ordinary.moment
+    asides.diagonal().add_(SHRINKAGE * found["gates.spread"])
+    code_size = CODE_SHARE * beacon_size * tags.scale
+    return Survey(tags, gates, links, found["beacon"], code_size, Background(asides))
 
 
-def _measure_site(network: Network, texts: list[Tokens], layer: int) -> dict[str, Tensor]:
-    inputs, sizes = [], []
-    for tree, _ in plant(texts, network.token_budget):
-        pack = Pack(network, tree)
-        hidden = pack.run(pack.embeddings, range(layer))
-        inputs += pack.inputs(hidden, range(layer, layer + 1), input_modules(network, layer)[:1])
-        sizes.append(hidden.float().square().mean(1).sqrt())
-    return {**vars(Background.of(torch.cat(inputs))), "scale": torch.cat(sizes).median()}
+def _measure(statistics: Statistics, layers: list[int], beacon_size: float) -> dict[str, Tensor]:
+    network, prompter = statistics.network, statistics.prompter
+    writer = Writer(lexicon_of(statistics), seed=0)
+    with statistics.ledger.unedited():
+        texts = _background_texts(statistics.sampled_text().passages(), network.window)
+        inputs, scales = _ordinary_inputs(network, texts, layers)
+        trainer = BeaconTrainer(network, prompter, writer, *layers[:2], beacon_size * scales[0])
+        beacon = trainer.train(Background.of(inputs[1]).moment.inverse())
+        # A tag is written after its own layer has read.
+        readings = [inputs[0], *trainer.readings(beacon, layers[1:])]
+    found = {"beacon": beacon}
+    for role, ordinary, tagged, scale in zip(_ROLES, inputs, readings, scales, strict=True):
+        found |= {
+            f"{role}.ordinary": Background.of(ordinary).moment,
+            f"{role}.tagged": tagged.T @ tagged / len(tagged),
+            f"{role}.spread": tagged.var(0).median(),
+            f"{role}.one": constant_one(torch.cat([ordinary, tagged])),
+            f"{role}.scale": scale,
+        }
+    return found
+
+
+def _ordinary_inputs(
+    network: Network, texts: list[Tokens], layers: list[int]
+) -> tuple[list[Tensor], list[Tensor]]:
+    """What each layer's MLP reads at each token, and the typical size of its hidden state."""
+    modules = [input_modules(network, layer)[0] for layer in layers]
+    modules += [network.anatomy.layer_module_tmp.format(layer) for layer in layers]
+    packs = (Pack(network, tree) for tree, _ in plant(texts, network.token_budget))
+    found = [pack.inputs(pack.embeddings, range(layers[-1] + 1), modules) for pack in packs]
+    joined = [torch.cat(parts) for parts in zip(*found, strict=True)]
+    sizes = [hidden.square().mean(1).sqrt().median() for hidden in joined[len(layers) :]]
+    return joined[: len(layers)], sizes
 
 
 def _background_texts(passages: list[Tokens], window: int) -> list[Tokens]:

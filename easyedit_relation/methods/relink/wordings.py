@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from ...data.files import PROSE, read_text
+from ...data.files import ASIDES, PROSE, read_paragraphs, read_text
 from ...data.text import find_subject
 from ...engine.prompter import Prompter
 
@@ -56,6 +56,7 @@ class Lexicon:
         text += read_text(PROSE)
         self.words = re.findall(r"(?<= )[a-z]+(?= )", text)
         self.names = re.findall(r"(?<=[a-z,] )[A-Z][a-z]+(?: [A-Z][a-z]+){0,2}", text)
+        self.asides = [Wording(*line.split("{}")) for line in read_paragraphs(ASIDES)]
         self._similar: dict[str, list[str]] = {}
 
     def look_up(self, words: Sequence[str], prompter: Prompter, embeddings: Tensor) -> None:
@@ -103,6 +104,18 @@ class Writer:
         if draw.random() < 0.5:
             draw.shuffle(words)
         return self._frame(words, last)
+
+    def aside(self, unlike: Wording) -> Wording:
+        """A fluent prompt about something else."""
+        own = set(unlike.content)
+        return self.random.choice(
+            [a for a in self.lexicon.asides if own.isdisjoint(a.content)] or self.lexicon.asides
+        )
+
+    def anything(self) -> Wording:
+        """A draw from all that might be asked about a subject."""
+        aside = self.random.choice(self.lexicon.asides)
+        return self.random.choice([aside, aside, self.reword(aside), self.unrelated(aside)])
 
     def unrelated(self, unlike: Wording) -> Wording:
         """A few words of ordinary text, set out as a rewording would be."""

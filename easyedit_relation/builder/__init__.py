@@ -1,0 +1,1 @@
+"""Makes relation benchmarks: collect facts, write new relations, filter, and review."""

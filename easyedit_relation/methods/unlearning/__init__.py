@@ -1,0 +1,1 @@
+"""DOGE and its baselines, each a loss on one Hugging Face `Trainer`."""

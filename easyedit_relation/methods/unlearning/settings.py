@@ -1,0 +1,128 @@
+"""What the unlearning methods share. Each adds its loss."""
+
+import random
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import torch
+from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
+from torch import Tensor
+
+from ...data.requests import Request, naming, record_name
+from ...data.samples import Sample
+from ...engine.network import Network
+from ...engine.prompter import Prompter
+from ...engine.readers import likelihoods
+from ...engine.workspace import Workspace
+from ..hparams import Fraction, HyperParams, Self
+from .batches import Example, Part, Role
+from .trainables import in_full, weights_in, with_lora
+
+if TYPE_CHECKING:
+    from .trainer import DOGETrainer
+
+Parts = Mapping[Role, Part]
+
+
+@dataclass(kw_only=True)
+class UnlearningHyperParams(HyperParams):
+    unlearns = True
+    needs_subject = False
+    needs_retain: ClassVar[bool] = True
+    #: The roles whose readings at the start the loss compares with.
+    referenced: ClassVar[tuple[Role, ...]] = ()
+
+    # EasyEdit hands over so many requests at a time, and a forget set belongs together.
+    batch_size: PositiveInt = 1_000_000
+    retain: str | list[dict[str, Any]] | None = None
+    retain_weight: NonNegativeFloat = 1.0
+    lr: PositiveFloat = 2e-5
+    num_epochs: PositiveFloat | None = None
+    train_batch_size: PositiveInt = 8
+    passage_tokens: PositiveInt = 256
+    lora_rank: PositiveInt | None = None
+    train_embeddings: bool = False
+    stop_when_forgotten: bool = True
+    forget_ratio: Fraction = 0.25
+    retain_goal: Fraction = 0.93
+    min_retention: Fraction = 0.5
+    training_arguments: dict[str, Any] = field(default_factory=dict)
+
+    def loss(self, parts: Parts) -> Tensor:
+        raise NotImplementedError
+
+    def item(
+        self, forget: Example, retain: list[Example], prompter: Prompter, draw: random.Random
+    ) -> list[Example]:
+        """The examples that are trained on together."""
+        return [forget, *retain]
+
+    def find_directions(self, trainer: "DOGETrainer") -> dict[int, Tensor]:
+        return {}
+
+    def read_layers(self, depth: int) -> list[int]:
+        """The blocks whose outputs the loss reads."""
+        return []
+
+    def trained_weights(self, network: Network) -> list[str]:
+        if self.train_embeddings and not self.lora_rank:
+            return weights_in(network.model, ("",))
+        layers, block = self.layers or range(network.depth), network.anatomy.layer_module_tmp
+        return weights_in(network.model, tuple(f"{block.format(layer)}." for layer in layers))
+
+    @classmethod
+    def from_settings(cls: type[Self], settings: dict[str, Any], folder: Path) -> Self:
+        """The retain set is looked for beside the YAML first."""
+        hparams: Any = super().from_settings(settings, folder)  # type: ignore[misc]
+        if isinstance(hparams.retain, str) and (folder / hparams.retain).exists():
+            hparams.retain = folder / hparams.retain
+        return hparams
+
+    def parse(self, record: Mapping[str, Any] | Request, position: int) -> Request:
+        if isinstance(record, Request):
+            return record
+        with naming(record_name(position, None)):
+            return Sample.model_validate(record).request(position)
+
+    def check(self, prompter: Prompter, request: Request) -> None:
+        prompter.passages(request.prompt, request.target, self.passage_tokens)
+
+    def edit(self, work: Workspace, requests: Sequence[Request]) -> None:
+        from .trainer import DOGETrainer
+
+        network, names = work.network, self.trained_weights(work.network)
+        forget = [Sample.model_construct(question=r.prompt, answer=r.target) for r in requests]
+        loan = (
+            with_lora(network, names, self.lora_rank, self.seed)
+            if self.lora_rank
+            else in_full(network, names)
+        )
+        with loan as (model, updates), torch.enable_grad():
+            trainer = DOGETrainer(model, work.prompter.tokenizer, forget, self.retain, self)
+            trainer.train(self.training_arguments.get("resume_from_checkpoint"))
+            trainer.watch.check_whole()
+            batch = work.recording.batch
+            batch.failed = [requests[place - 1].position for place in trainer.watch.remembered()]
+            batch.details = {"steps": trainer.state.global_step, "seconds": trainer.seconds}
+            trainer.accelerator.free_memory()
+            del trainer
+        network.model.eval()
+        while updates:
+            work.recording.write(*updates.popitem())
+
+    def failures(self, work: Workspace, requests: Sequence[Request]) -> list[Request]:
+        """Those that training did not remove, and any that rounding the weights brought back."""
+        failed = set(work.recording.batch.failed)
+        if work.network.dtype != torch.float32:
+            pieces = [
+                (request.position, pair)
+                for request in requests
+                for pair in work.prompter.passages(
+                    request.prompt, request.target, self.passage_tokens
+                )
+            ]
+            rated = likelihoods(work.network, [pair for _, pair in pieces])
+            failed |= {p for (p, _), one in zip(pieces, rated, strict=True) if all(one.is_greedy)}
+        return [request for request in requests if request.position in failed]

@@ -1,0 +1,224 @@
+"""The trainer that DOGE and its baselines share. The method's settings supply the loss."""
+
+import math
+import random
+import sys
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from itertools import islice
+from typing import TYPE_CHECKING, Any
+
+import torch
+from torch import Tensor, nn
+from torch.utils.data import SequentialSampler
+from transformers import (
+    PreTrainedTokenizerBase,
+    PrinterCallback,
+    Trainer,
+    TrainerCallback,
+    TrainingArguments,
+)
+
+from ...data.errors import InputError
+from ...data.requests import naming
+from ...data.samples import Source, read_samples
+from ...engine.anatomy import anatomy_of
+from ...engine.hardware import CPU_TOKEN_BUDGET, has_fast_bfloat16
+from ...engine.hooks import swapped
+from ...engine.network import window_of
+from ...engine.prompter import Prompter
+from ...engine.tree import within_budget
+from .batches import Example, Part, Reading, Role, pack, read
+from .direction import intervening
+from .watch import Watch
+
+if TYPE_CHECKING:
+    from .settings import UnlearningHyperParams
+
+#: Where no number of epochs is set, training may go on for the longer of these.
+MAX_EPOCHS, MAX_STEPS = 12, 150
+
+
+class DOGETrainer(Trainer):
+    """Unlearns `forget` in place, in whichever parameters of `model` require gradients.
+
+    `args` replaces the `TrainingArguments` that follow from `hparams`.
+    """
+
+    def __init__(
+        self,
+        model: nn.Module,
+        tokenizer: PreTrainedTokenizerBase,
+        forget: Source,
+        retain: Source | None,
+        hparams: "UnlearningHyperParams",
+        args: TrainingArguments | None = None,
+        **options: Any,
+    ) -> None:
+        base: Any = model.get_base_model() if hasattr(model, "peft_config") else model  # type: ignore[operator]
+        anatomy = anatomy_of(base, **hparams.templates())
+        self.blocks: Any = base.get_submodule(anatomy.layer_module_tmp.removesuffix(".{}"))
+        self.hparams, self._head, self._dtype = hparams, base.get_output_embeddings(), base.dtype
+        self.prompter = Prompter(tokenizer, window_of(base), hparams.use_chat_template)
+        #: The examples of each sample to forget: one for a question, and any number for a text.
+        self.by_sample = self._examples(forget, "forget")
+        self.forget = [example for own in self.by_sample for example in own]
+        self.retain = [e for own in self._examples(retain, "retain") for e in own] if retain else []
+        if hparams.needs_retain and not self.retain:
+            raise InputError(f"retain: {hparams.name} needs samples that must be kept")
+        _check_disjoint(self.by_sample, self.retain)
+        #: DOGE's direction for each layer, and the seconds that it took to find them.
+        self.directions: dict[int, Tensor] = {}
+        self.seconds: dict[str, float] = {}
+        self.references: dict[Example, Reading] = {}
+
+        args = args or arguments_for(hparams, base.device)
+        steps = list(self._plan(args))
+        super().__init__(model, args, _collate, steps, **options)
+        self.watch = Watch(self)
+        self.add_callback(_Stopper(self.watch))
+        self.remove_callback(PrinterCallback)
+
+    def train(self, *args: Any, **kwargs: Any) -> Any:
+        with ExitStack() as stack:
+            # With dropout, a reading would differ from its reference before any step.
+            for module in self.model.modules():
+                if isinstance(module, nn.Dropout):
+                    stack.enter_context(swapped(module, "p", 0.0))
+            self.prepare()
+            return super().train(*args, **kwargs)
+
+    def prepare(self) -> None:
+        """Take all that is needed of the model as it starts, so that no copy of it is kept."""
+        start = time.perf_counter()
+        self.directions = self.hparams.find_directions(self)
+        self.seconds["direction"] = time.perf_counter() - start
+        planned = (example for item in self.train_dataset for example in item)
+        wanted = [example for example in planned if example.role in self.hparams.referenced]
+        self.references = self.readings(wanted, self.hparams.read_layers(len(self.blocks)))
+        self.watch.start()
+
+    def readings(
+        self, examples: Iterable[Example], layers: Sequence[int] = ()
+    ) -> dict[Example, Reading]:
+        """Without gradients, and under each example's own intervention."""
+        found, budget = {}, self.hparams.token_budget or CPU_TOKEN_BUDGET
+        for group in within_budget(dict.fromkeys(examples), len, budget):
+            batch = self._prepare_inputs(pack(group))
+            with torch.no_grad(), intervening(self.blocks, self._active(batch), batch["signs"]):
+                readings = self._read(self.model_wrapped, batch, layers)
+            found.update(zip(group, (reading.detached() for reading in readings), strict=True))
+        return found
+
+    def training_step(
+        self, model: nn.Module, inputs: dict[str, Any], *args: Any, **kwargs: Any
+    ) -> Tensor:
+        with intervening(self.blocks, self._active(inputs), inputs["signs"]):
+            loss = super().training_step(model, inputs, *args, **kwargs)
+        if not loss.isfinite():
+            raise FloatingPointError(f"the loss is not finite at step {self.state.global_step + 1}")
+        return loss
+
+    def compute_loss(self, model: nn.Module, inputs: dict[str, Any], *_: Any, **__: Any) -> Tensor:
+        examples = inputs["examples"].items
+        readings = self._read(model, inputs, self.hparams.read_layers(len(self.blocks)))
+        parts = {
+            role: Part(
+                [reading for e, reading in zip(examples, readings, strict=True) if e.role == role],
+                [self.references[e] for e in examples if e.role == role and e in self.references],
+            )
+            for role in {example.role for example in examples}
+        }
+        return self.hparams.loss(parts)
+
+    def _read(
+        self, model: nn.Module, batch: dict[str, Any], layers: Sequence[int]
+    ) -> list[Reading]:
+        return read(model, self._head, {n: self.blocks[n] for n in layers}, batch, self._dtype)
+
+    def _active(self, batch: dict[str, Any]) -> dict[int, Tensor]:
+        return self.directions if any(e.sign for e in batch["examples"].items) else {}
+
+    def _examples(self, source: Source, role: Role) -> list[list[Example]]:
+        found = []
+        for position, sample in enumerate(read_samples(source), 1):
+            with naming(f"{role} record {position}"):
+                length = self.hparams.passage_tokens
+                pairs = self.prompter.passages(sample.question, sample.answer, length)
+            found.append([Example(prompt, answer, role) for prompt, answer in pairs])
+        if not any(found):
+            raise InputError(f"the {role} text has fewer than two tokens")
+        return found
+
+    def _plan(self, args: TrainingArguments) -> Iterator[list[Example]]:
+        """Every item of the whole run, in order, so that a resumed run meets the same ones."""
+        hparams, draw = self.hparams, random.Random(args.seed)
+        per_step = args.train_batch_size * args.gradient_accumulation_steps * args.world_size
+        count = max(MAX_EPOCHS * len(self.forget), MAX_STEPS * per_step)
+        if hparams.num_epochs:
+            count = math.ceil(hparams.num_epochs * len(self.forget))
+        forget, retain = (_shuffled_forever(own, draw) for own in (self.forget, self.retain))
+        for example in islice(forget, count):
+            partners = [next(retain)] if hparams.needs_retain else []
+            yield hparams.item(example, partners, self.prompter, draw)
+
+    def _get_train_sampler(self, *_: Any, **__: Any) -> SequentialSampler:
+        return SequentialSampler(self.train_dataset)
+
+
+def arguments_for(hparams: "UnlearningHyperParams", device: torch.device) -> TrainingArguments:
+    precision = hparams.precision
+    settings = {
+        "per_device_train_batch_size": hparams.train_batch_size,
+        "num_train_epochs": 1,
+        "learning_rate": hparams.lr,
+        "lr_scheduler_type": "constant",
+        "bf16": has_fast_bfloat16(device) if precision == "auto" else precision == "bfloat16",
+        "use_cpu": device.type == "cpu",
+        "seed": hparams.seed,
+        "output_dir": ".",
+        "save_strategy": "no",
+        "logging_steps": 10,
+        "report_to": "none",
+        "disable_tqdm": not sys.stderr.isatty(),
+        "remove_unused_columns": False,
+        "dataloader_pin_memory": False,
+        "ddp_find_unused_parameters": False,
+        "ddp_broadcast_buffers": False,
+    }
+    try:
+        arguments = TrainingArguments(**settings | hparams.training_arguments)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"training_arguments: {error}") from error
+    if arguments.world_size == 1:
+        # Otherwise the Trainer would move the model to the first GPU, and copy it to all others.
+        arguments._n_gpu = min(arguments.n_gpu, 1)
+        arguments.distributed_state.device = vars(arguments)["_setup_devices"] = device
+    return arguments
+
+
+def _collate(items: Sequence[list[Example]]) -> dict[str, Any]:
+    return pack([example for item in items for example in item])
+
+
+def _shuffled_forever(examples: Sequence[Example], draw: random.Random) -> Iterator[Example]:
+    while True:
+        yield from draw.sample(examples, len(examples))
+
+
+def _check_disjoint(forget: Sequence[Sequence[Example]], retain: Sequence[Example]) -> None:
+    kept = {replace(example, role="forget") for example in retain}
+    for position, own in enumerate(forget, 1):
+        # Two corpora may well share a heading or a short line.
+        if any(len(example.prompt) > 1 and example in kept for example in own):
+            raise InputError(f"forget record {position} is in the retain set too")
+
+
+class _Stopper(TrainerCallback):
+    def __init__(self, watch: Watch) -> None:
+        self._watch = watch
+
+    def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        control.should_training_stop |= self._watch.may_stop(state.global_step)

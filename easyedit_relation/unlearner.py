@@ -1,0 +1,190 @@
+"""Unlearning, scoring and saving in a few lines."""
+
+import logging
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from .data.files import PathLike
+from .data.requests import naming
+from .data.samples import MultipleChoice, Sample, Source, read_as, read_samples, spread
+from .engine.ledger import Ledger
+from .engine.loading import load_model
+from .engine.memory import PeakMemory, halving
+from .engine.network import Network
+from .engine.prompter import Prompter
+from .methods.apply import apply_to_model
+from .methods.table import method_name
+from .metrics import unlearning
+from .metrics.observation import Observation
+from .report.report import Report, describe
+from .session import Session
+
+log = logging.getLogger(__name__)
+
+Sets = dict[str, list[Any]]
+Seen = dict[str, list[Observation]]
+
+
+@dataclass
+class Benchmark:
+    """The sets that are scored beside the forget set. docs/unlearning.md explains them."""
+
+    retain_eval: Source | None = None
+    real_authors: Source | None = None
+    world_facts: Source | None = None
+    holdout: Source | None = None
+    multiple_choice: Sequence[PathLike] = field(default_factory=list)
+    retain_model: str | None = None
+    #: TOFU scores so many of its retain questions.
+    score_limit: int = 400
+
+    def read(self, forget: list[Sample], retain: Source | None) -> Sets:
+        sources = {
+            "retain": self.retain_eval or retain,
+            "real_authors": self.real_authors,
+            "world_facts": self.world_facts,
+            "holdout": self.holdout,
+        }
+        sets: Sets = {name: read_samples(source) for name, source in sources.items() if source}
+        for path in self.multiple_choice:
+            name = Path(path).stem
+            sets[f"{name}_choices" if name in (*sources, "forget", *sets) else name] = read_as(
+                MultipleChoice, path
+            )
+        sets = {name: spread(items, self.score_limit) for name, items in sets.items()}
+        return {"forget": forget, **sets} if forget else sets
+
+
+class Unlearner(Session):
+    """`Session` explains the arguments."""
+
+    default_method = "doge"
+    unlearns = True
+
+    def unlearn(
+        self,
+        forget: Source,
+        retain: Source | None = None,
+        evaluate: bool = True,
+        limit: int | None = None,
+        **benchmark: Any,
+    ) -> Report:
+        """Make the model forget, and keep the change. Further keywords are `Benchmark`'s."""
+        hparams: Any = self.hparams
+        if isinstance(retain, str | Path):
+            hparams.retain = retain
+        elif retain is not None:
+            hparams.retain = [sample.model_dump() for sample in read_samples(retain)]
+        samples, options = read_samples(forget, limit), Benchmark(**benchmark)
+        sets = (
+            self._checked(options.read(samples, hparams.retain))
+            if evaluate
+            else {"forget": samples}
+        )
+        before = self._unedited(sets, options) if evaluate else None
+        log.info("Unlearning %d samples with %s", len(samples), method_name(hparams))
+        with self._stage("unlearn"), PeakMemory() as peak:
+            requests = [sample.request(position) for position, sample in enumerate(samples, 1)]
+            apply_to_model(self.model, self.tokenizer, requests, hparams)
+        batch = Ledger.of(self.model).batches[-1]
+        self._seconds |= batch.details["seconds"]
+        report = self._report(sets, before, self._score(sets) if evaluate else None, batch.failed)
+        report.peak_memory_bytes = peak.bytes
+        report.summary["counts"]["steps"] = batch.details["steps"]
+        return report
+
+    def evaluate(
+        self,
+        forget: Source | None,
+        retain: Source | None = None,
+        limit: int | None = None,
+        **benchmark: Any,
+    ) -> Report:
+        """Score the model as it was and, if it has been changed, as it is."""
+        options = Benchmark(**benchmark)
+        sets = self._checked(options.read(read_samples(forget, limit) if forget else [], retain))
+        after = self._score(sets) if Ledger.of(self.model).batches else None
+        return self._report(sets, self._unedited(sets, options), after, None)
+
+    def _checked(self, sets: Sets) -> Sets:
+        _, prompter = self.hparams.open(self.model, self.tokenizer)
+        for name, items in sets.items():
+            for position, item in enumerate(items, 1):
+                with naming(f"{name} record {position}"):
+                    unlearning.check(prompter, item)
+        return sets
+
+    def _unedited(self, sets: Sets, options: Benchmark) -> tuple[Seen, dict[str, float], Seen]:
+        """The model's scores before any change, and the retain-only model's."""
+        ledger = Ledger.of(self.model)
+        contents = tuple((name, tuple(items)) for name, items in sets.items())
+        key = (ledger.fingerprint, contents, options.retain_model, self.hparams.use_chat_template)
+        if key not in self.unedited_scores:
+            with ledger.unedited():
+                scores = self._score(sets)
+            twin = self._score_twin(sets, options.retain_model) if options.retain_model else {}
+            self.unedited_scores = {key: (*scores, twin)}
+        return self.unedited_scores[key]
+
+    def _score_twin(self, sets: Sets, name: str) -> Seen:
+        with self._stage("score"):
+            network, prompter = self.hparams.open(*load_model(name, self.hparams.device))
+            wanted = {name: sets[name] for name in ("forget", "holdout") if name in sets}
+            with network.frozen():
+                return _observe(network, prompter, wanted, replies=False)
+
+    def _score(self, sets: Sets) -> tuple[Seen, dict[str, float]]:
+        log.info("Scoring %s", ", ".join(f"{len(items)} {name}" for name, items in sets.items()))
+        with self._stage("score"), self.workspace() as work:
+            network, prompter = work.network, work.prompter
+            return halving(
+                network,
+                lambda: (_observe(network, prompter, sets), self.scorer.health(network, prompter)),
+            )
+
+    def _report(
+        self,
+        sets: Sets,
+        before: tuple[Seen, dict[str, float], Seen] | None,
+        after: tuple[Seen, dict[str, float]] | None,
+        failed: list[int] | None,
+    ) -> Report:
+        twin = before[2] if before else {}
+        phases = {phase: s for phase, s in (("before", before), ("after", after)) if s}
+        summary: dict[str, dict[str, float]] = {"before": {}, "after": {}}
+        summary |= {phase: unlearning.summarise(s[0], twin) | s[1] for phase, s in phases.items()}
+        cases = []
+        for name, items in sets.items():
+            for index, item in enumerate(items):
+                status = "scored"
+                if name == "forget" and failed is not None:
+                    status = "failed" if index + 1 in failed else "unlearned"
+                entry = {"position": index + 1, "set": name, "status": status}
+                entry |= item.model_dump(include={"question", "answer"})
+                cases.append(entry | {p: describe(s[0][name][index]) for p, s in phases.items()})
+        main = [case for case in cases if case["set"] == next(iter(sets))]
+        summary["counts"] = {"cases": len(main), **Counter(case["status"] for case in main)}
+        return self._new_report(
+            None if failed is None else method_name(self.hparams),
+            summary=summary,
+            # The other sets are apart, so that `cases` lists just the input.
+            cases=main,
+            other_cases=cases[len(main) :],
+            notes=unlearning.reasons_for_absence(summary["before"], bool(twin))
+            if "forget" in sets
+            else [],
+        )
+
+
+def _observe(
+    network: Network, prompter: Prompter, sets: Mapping[str, list[Any]], replies: bool = True
+) -> Seen:
+    return {
+        name: unlearning.observe_choices(network, prompter, items)
+        if isinstance(items[0], MultipleChoice)
+        else unlearning.observe(network, prompter, items, name, replies and name != "holdout")
+        for name, items in sets.items()
+    }

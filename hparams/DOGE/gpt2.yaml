@@ -1,0 +1,3 @@
+alg_name: DOGE
+model_name: openai-community/gpt2
+# retain: retain.jsonl

@@ -1,0 +1,3 @@
+alg_name: DOGE
+model_name: meta-llama/Llama-3.1-8B-Instruct
+# retain: retain.jsonl

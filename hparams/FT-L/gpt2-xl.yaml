@@ -1,0 +1,3 @@
+alg_name: FT-L
+model_name: openai-community/gpt2-xl
+layers: [0]

@@ -1,0 +1,3 @@
+alg_name: FT-L
+model_name: meta-llama/Llama-2-7b-chat-hf
+layers: [21]

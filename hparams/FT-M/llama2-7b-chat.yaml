@@ -1,0 +1,3 @@
+alg_name: FT-M
+model_name: meta-llama/Llama-2-7b-chat-hf
+layers: [4, 5, 6, 7, 8]
