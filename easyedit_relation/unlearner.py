@@ -132,7 +132,7 @@ class Unlearner(Session):
     def _score_twin(self, sets: Sets, name: str) -> Seen:
         with self._stage("score"):
             network, prompter = self.hparams.open(*load_model(name, self.hparams.device))
-            wanted = {name: sets[name] for name in ("forget", "holdout") if name in sets}
+            wanted: Sets = {name: sets[name] for name in ("forget", "holdout") if name in sets}
             with network.frozen():
                 return _observe(network, prompter, wanted, replies=False)
 
@@ -162,7 +162,7 @@ class Unlearner(Session):
                 status = "scored"
                 if name == "forget" and failed is not None:
                     status = "failed" if index + 1 in failed else "unlearned"
-                entry = {"position": index + 1, "set": name, "status": status}
+                entry: dict[str, Any] = {"position": index + 1, "set": name, "status": status}
                 entry |= item.model_dump(include={"question", "answer"})
                 cases.append(entry | {p: describe(s[0][name][index]) for p, s in phases.items()})
         main = [case for case in cases if case["set"] == next(iter(sets))]

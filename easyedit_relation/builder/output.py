@@ -30,7 +30,7 @@ class Built:
 
     def report(self) -> Report:
         reasons, listed = Counter(drop.reason for drop in self.dropped), Counter[str]()
-        entries = []
+        entries: list[dict[str, Any]] = []
         for drop in self.dropped:
             listed[drop.reason] += 1
             if listed[drop.reason] <= EXAMPLES:
@@ -71,7 +71,7 @@ class Built:
 
 def _paired(case: dict[str, Any]) -> dict[str, Any]:
     def step(side: str, index: int, answer: str) -> dict[str, Any]:
-        neighbour = next(iter(case["neighbours"][index:]), {})
+        neighbour: dict[str, str] = next(iter(case["neighbours"][index:]), {})
         return {
             "subject": case["subject"],
             "src": case[f"{side}_prompt"],

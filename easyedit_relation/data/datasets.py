@@ -65,7 +65,7 @@ class CaseSet:
             "locality_inputs": _by_kind([row["locality"] for row in rows]),
             "portability_inputs": _by_kind([row["portability"] for row in rows]),
         }
-        return arguments if all(arguments["subject"]) else arguments | {"subject": None}
+        return arguments if all(row["subject"] for row in rows) else arguments | {"subject": None}
 
 
 def _by_kind(probes: list[dict[str, Any]]) -> dict[str, dict[str, list[Any]]] | None:

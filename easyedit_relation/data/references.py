@@ -38,7 +38,7 @@ class References:
 
 
 def read_references(path: PathLike) -> References:
-    texts = defaultdict(list)
+    texts: dict[str, list[str]] = defaultdict(list)
     records = read_records(path, _Reference.model_fields, MAX_REFERENCE_BYTES)
     for position, record in enumerate(records, 1):
         with naming(f"{path}: record {position}"):

@@ -1,3 +1,5 @@
 alg_name: FT-L
 model_name: HuggingFaceTB/SmolLM2-135M-Instruct
 layers: [21]
+lr: 1e-3
+norm_constraint: 1e-2

@@ -1,3 +1,5 @@
 alg_name: FT-M
 model_name: HuggingFaceTB/SmolLM2-135M-Instruct
-layers: [12, 13, 14, 15, 16]
+layers: [20, 21, 22, 23, 24]
+lr: 1e-3
+norm_constraint: 1e-2

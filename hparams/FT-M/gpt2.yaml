@@ -1,3 +1,3 @@
 alg_name: FT-M
 model_name: openai-community/gpt2
-layers: [5, 6, 7]
+layers: [8, 9]

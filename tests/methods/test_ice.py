@@ -121,7 +121,7 @@ def test_no_weight_moves_further_than_the_clamp(model, tokenizer):
 
 @pytest.mark.parametrize("rank", [None, 8])
 def test_training_stops_once_every_target_is_learnt(rank, model, tokenizer):
-    settings = {"lr": 0.03, "norm_constraint": False, "num_steps": 300, "stop_loss": 2.6}
+    settings = {"lr": 0.03, "norm_constraint": False, "num_steps": 300, "stop_loss": 3.5}
     trainer = ICETrainer(model, tokenizer, FACTS, quick("ice", **settings, lora_rank=rank))
     delta = trainer.train()
     assert 1 < len(trainer.losses) < 300 and trainer.losses[-1] < trainer.losses[0]

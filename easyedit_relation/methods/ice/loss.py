@@ -42,7 +42,9 @@ class Recipe:
 
     @classmethod
     def of(cls, hparams: Any) -> "Recipe":
-        return cls(**{f.name: getattr(hparams, f.name, f.default) for f in fields(cls)})
+        return cls(
+            **{f.name: getattr(hparams, f.name) for f in fields(cls) if hasattr(hparams, f.name)}
+        )
 
 
 @dataclass(frozen=True)
@@ -70,17 +72,17 @@ class _Sample:
 
 class Group:
     def __init__(self, network: Network, facts: Sequence[Fact], layer: int, recipe: Recipe) -> None:
-        self.network, self.recipe, self.facts = network, recipe, facts
+        self.network, self.recipe = network, recipe
         self.tree, self.upper = TokenTree(), range(layer, network.depth)
         self.samples: list[_Sample] = []
-        #: Each term of the cross-entropy: node, token, weight, and its fact if without context.
-        terms = [term for index, fact in enumerate(facts) for term in self._plant(index, fact)]
-        nodes, tokens, weights, owners = zip(*terms, strict=True)
+        #: Each term of the cross-entropy: node, token, weight, and whether it is without context.
+        terms = [term for fact in facts for term in self._plant(fact)]
+        nodes, tokens, weights, is_plain = zip(*terms, strict=True)
         ends = [node for sample in self.samples for node in (sample.contextual, sample.plain)]
         self.read, rows = self._tensor([*nodes, *ends]).unique(return_inverse=True)
         self.term_rows, self.end_rows = rows[: len(nodes)], rows[len(nodes) :].view(-1, 2).T
         self.tokens, self.weights = self._tensor(tokens), self._tensor(weights)
-        self.owned = (self._tensor(owners) == self._tensor(range(len(facts)))[:, None]).float()
+        self.is_plain = self._tensor(is_plain)
 
         self.size = len(self.tree)
         self.constant = Memory(self.size + 2 * len(self.samples) * recipe.max_new_tokens)
@@ -91,7 +93,7 @@ class Group:
         #: The latest continuations, a row for each sample. The last token is never read.
         self.continuations = self.tokens.new_zeros(len(self.samples), recipe.max_new_tokens - 1)
 
-    def _plant(self, index: int, fact: Fact) -> list[tuple[int, int, float, int]]:
+    def _plant(self, fact: Fact) -> list[tuple[int, int, float, bool]]:
         recipe, answer = self.recipe, fact.answer
 
         def readouts(prompt: Tokens) -> list[int]:
@@ -101,18 +103,18 @@ class Group:
             return self.tree.add(prompt + read)[len(prompt) - 1 :]
 
         plain = readouts(fact.prompt)
-        terms = [(*pair, fact.weight, index) for pair in zip(plain, answer, strict=False)]
+        terms = [(*pair, fact.weight, True) for pair in zip(plain, answer, strict=False)]
         for number, prompt in enumerate(fact.in_context):
             nodes, share = readouts(prompt), fact.weight / len(fact.in_context)
             if recipe.loss_in_context:
-                terms += [(*pair, share, -1) for pair in zip(nodes, answer, strict=False)]
+                terms += [(*pair, share, False) for pair in zip(nodes, answer, strict=False)]
             for draw in range(count := recipe.num_return_sequences):
                 generator = random.Random(f"{fact.seed} {number} {draw}")
                 self.samples.append(_Sample(nodes[-1], plain[-1], share / count, generator))
         return terms
 
     def loss(self, change: Change, step: int) -> tuple[Tensor, Tensor]:
-        """The sum of the facts' losses, and the highest mean loss of a target's tokens."""
+        """The sum of the facts' losses, and the highest loss of any target's token."""
         network = self.network
         self.tree.truncate(self.size)
         memory = self.constant.branch(self.upper)
@@ -120,7 +122,7 @@ class Group:
             pack = Pack(network, self.tree, None, memory, remember=bool(self.samples))
             hidden = pack.run(self.states, self.upper, self.read)
         if not self.samples:
-            log_probs, divergence = network.logits(hidden).log_softmax(1), 0.0
+            log_probs, divergence = network.logits(hidden).log_softmax(1), hidden.new_zeros(())
         else:
             targets = self._targets(change, memory, hidden.detach()[self.end_rows], step)
             with change.applied():
@@ -134,8 +136,7 @@ class Group:
 
         surprisals = -log_probs[self.term_rows, self.tokens]
         # Of two answers to one prompt, each can reach only its own share of the probability.
-        floors = self._tensor([-math.log(fact.weight) for fact in self.facts])
-        excess = (self.owned @ surprisals.detach() - floors) / self.owned.sum(1)
+        excess = (surprisals.detach() + self.weights.log()).masked_fill(~self.is_plain, -math.inf)
         return surprisals @ self.weights + self.recipe.ice_weight * divergence, excess.max()
 
     @torch.no_grad()

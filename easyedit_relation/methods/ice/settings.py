@@ -7,6 +7,7 @@ from typing import ClassVar, Literal
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 
 from ...data.requests import Request
+from ...engine.network import Network
 from ...engine.prompter import Prompter
 from ...engine.workspace import Workspace
 from ..apply import apply_to_model
@@ -27,12 +28,16 @@ class FTMHyperParams(HyperParams):
     at_prompt_end: ClassVar[bool] = False
 
     alg_name: str = "FT-M"
-    num_steps: PositiveInt = 25
-    lr: PositiveFloat = 7e-4
+    num_steps: PositiveInt = 50
+    lr: PositiveFloat = 5e-4
     weight_decay: NonNegativeFloat = 0.0
-    norm_constraint: PositiveFloat | Literal[False] = 5e-4
-    stop_loss: NonNegativeFloat = 0.01
+    norm_constraint: PositiveFloat | Literal[False] = 5e-3
+    stop_loss: NonNegativeFloat = 0.2
     lora_rank: PositiveInt | None = None
+
+    def layers_of(self, network: Network) -> list[int]:
+        first = network.depth * 2 // 3
+        return self.layers or list(range(first, first + max(1, network.depth // 6)))
 
     def edit(self, work: Workspace, requests: Sequence[Request]) -> None:
         network, tokenizer = work.network, work.prompter.tokenizer

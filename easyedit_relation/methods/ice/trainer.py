@@ -68,7 +68,7 @@ class ICETrainer:
         return self.change.delta()
 
     def backward(self, step: int) -> Tensor:
-        """Add the loss's gradient to the change's. Gives the loss, and the worst target's."""
+        """Add the loss's gradient to the change's. Gives the loss, and the worst token's."""
         team, totals = self.network.team, torch.zeros(2, device=self.network.device)
         for group in self.groups:
             with torch.enable_grad():

@@ -90,7 +90,9 @@ def _measure(statistics: Statistics, layers: list[int], beacon_size: float) -> d
     with statistics.ledger.unedited():
         texts = _background_texts(statistics.sampled_text().passages(), network.window)
         inputs, scales = _ordinary_inputs(network, texts, layers)
-        trainer = BeaconTrainer(network, prompter, writer, *layers[:2], beacon_size * scales[0])
+        trainer = BeaconTrainer(
+            network, prompter, writer, layers[0], layers[1], beacon_size * scales[0]
+        )
         beacon = trainer.train(Background.of(inputs[1]).moment.inverse())
         # A tag is written after its own layer has read.
         readings = [inputs[0], *trainer.readings(beacon, layers[1:])]

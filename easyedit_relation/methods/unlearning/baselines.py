@@ -3,6 +3,7 @@
 import random
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import ClassVar
 
 import torch
 from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat
@@ -12,7 +13,7 @@ from torch.nn.functional import logsigmoid, mse_loss, normalize
 from ...data.errors import InputError
 from ...engine.network import Network
 from ...engine.prompter import Prompter
-from .batches import Example, Part
+from .batches import Example, Part, Role
 from .settings import Parts, UnlearningHyperParams
 
 REFUSALS = (
@@ -48,7 +49,7 @@ class GradDiffHyperParams(UnlearningHyperParams):
 @dataclass(kw_only=True)
 class NPOHyperParams(UnlearningHyperParams):
     name = "NPO"
-    referenced = ("forget",)
+    referenced: ClassVar[tuple[Role, ...]] = ("forget",)
 
     alg_name: str = "NPO"
     beta: PositiveFloat = 0.1

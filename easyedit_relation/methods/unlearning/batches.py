@@ -39,7 +39,7 @@ def pack(examples: Sequence[Example]) -> dict[str, Any]:
         filled[row] += len(examples[index])
     width = max(filled)
     tokens, positions, signs = torch.zeros(3, count, width, dtype=torch.long)
-    owners, places = torch.full((count, width), -1), []
+    owners, places = torch.full((count, width), -1), list[int]()
     for index, example in enumerate(examples):
         row, start = starts[index]
         span = (row, slice(start, start + len(example)))

@@ -81,9 +81,9 @@ class DOGEHyperParams(UnlearningHyperParams):
         layers = self.intervention_layers or [depth // 2]
         if layers == "all":
             return range(depth)
-        if not 0 <= layers[0] <= layers[-1] < depth:  # type: ignore[operator]
+        if not 0 <= layers[0] <= layers[-1] < depth:
             raise InputError(f"intervention_layers: this model's layers are 0 to {depth - 1}")
-        return layers  # type: ignore[return-value]
+        return layers
 
 
 def _query(example: Example) -> Tokens:

@@ -75,7 +75,7 @@ class UnlearningHyperParams(HyperParams):
     @classmethod
     def from_settings(cls: type[Self], settings: dict[str, Any], folder: Path) -> Self:
         """The retain set is looked for beside the YAML first."""
-        hparams: Any = super().from_settings(settings, folder)  # type: ignore[misc]
+        hparams: Any = super().from_settings(settings, folder)
         if isinstance(hparams.retain, str) and (folder / hparams.retain).exists():
             hparams.retain = folder / hparams.retain
         return hparams

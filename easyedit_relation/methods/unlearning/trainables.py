@@ -25,7 +25,7 @@ def weights_in(model: nn.Module, prefixes: tuple[str, ...]) -> list[str]:
 @contextmanager
 def in_full(network: Network, names: list[str]) -> Iterator[Loan]:
     """Training is in float32, where small steps add up. The originals wait on the CPU."""
-    model, updates = network.model, {}
+    model, updates = network.model, dict[str, Update]()
     trained = {model.get_parameter(parameter_name(name)): name for name in names}
     lent = [p for p in model.parameters() if p in trained or p.dtype != torch.float32]
     originals = {parameter: parameter.data.to("cpu", copy=True) for parameter in lent}
@@ -49,7 +49,7 @@ def with_lora(network: Network, names: list[str], rank: int, seed: int) -> Itera
     """A PEFT LoRA on those of the weights that are matrices of linear layers."""
     from peft import LoraConfig, get_peft_model
 
-    model, updates = network.model, {}
+    model, updates = network.model, dict[str, Update]()
     modules = dict(model.named_modules())
     linear = [name for name in names if isinstance(modules.get(name), nn.Linear | Conv1D)]
     transposed = isinstance(modules[linear[0]], Conv1D)

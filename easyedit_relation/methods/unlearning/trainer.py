@@ -104,7 +104,7 @@ class DOGETrainer(Trainer):
         self, examples: Iterable[Example], layers: Sequence[int] = ()
     ) -> dict[Example, Reading]:
         """Without gradients, and under each example's own intervention."""
-        found, budget = {}, self.hparams.token_budget or CPU_TOKEN_BUDGET
+        found, budget = dict[Example, Reading](), self.hparams.token_budget or CPU_TOKEN_BUDGET
         for group in within_budget(dict.fromkeys(examples), len, budget):
             batch = self._prepare_inputs(pack(group))
             with torch.no_grad(), intervening(self.blocks, self._active(batch), batch["signs"]):
