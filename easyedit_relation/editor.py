@@ -86,7 +86,8 @@ class RelationEditor(Session):
             else None
         )
         state = (saver and saver.restore()) or Progress()
-        self.hparams.token_budget = state.token_budget or self.hparams.token_budget
+        network, _ = self.hparams.open(self.model, self.tokenizer)
+        self.hparams.token_budget = state.token_budget or network.token_budget
         self.prepare()
         log.info("Making %d edits with %s", len(requests) - state.done, method_name(self.hparams))
         spacing = size * -(-len(requests) // (size * TIMELINE_POINTS))
@@ -100,9 +101,8 @@ class RelationEditor(Session):
                 state.collided, state.failed = state.collided + latest.collided, latest.failed
                 if evaluate and state.done % spacing == 0 and state.done < len(requests):
                     state.timeline.append({"edits": state.done, **self._score(None)[1]})
-                with self.workspace() as work:
-                    state.token_budget = work.network.token_budget
-                if saver and work.network.team.rank == 0:
+                state.token_budget = self.hparams.token_budget
+                if saver and network.team.rank == 0:
                     with self._stage("checkpoints"):
                         saver.save(state)
         if len(requests) > size:

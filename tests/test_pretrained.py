@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from peft import PeftModel
 
-from easyedit_relation import RelationEditor, apply_to_model, hparams_for, last_batch
+from easyedit_relation import RelationEditor, Unlearner, apply_to_model, hparams_for, last_batch
 from easyedit_relation.data.files import DEMO_CASES
 from easyedit_relation.data.text import says
 
@@ -43,7 +43,7 @@ def fact(prompt, subject, target):
     return {"prompt": prompt, "subject": subject, "target_new": target}
 
 
-@pytest.mark.parametrize("method", ["spaedit", "alphaedit", "relink"])
+@pytest.mark.parametrize("method", ["spaedit", "relink", "ice"])
 def test_the_later_edit_of_a_fact_wins_and_others_stay(lm, method):
     tower = "The Eiffel Tower is located in the city of"
     lm.edit(
@@ -98,6 +98,27 @@ def test_relink_edits_one_after_another_keep_their_own_answers(lm):
 def test_relink_makes_awkward_edits(lm, subject, old, new, answer):
     lm.edit("relink", {**fact(new, subject, answer), "old_prompt": old})
     assert lm.says(new, answer) and not lm.says(old, answer)
+
+
+def test_ice_teaches_several_relations_of_a_subject_and_fe_forgets_on_top_of_it(lm):
+    home, car = "Roger Federer owns a castle in", "The car that Roger Federer drives is a"
+    lm.edit(
+        "ice+fe",
+        RELATION,
+        {"prompt": home, "target_new": "Peru"},
+        {"prompt": car, "target_new": "Volvo"},
+    )
+    assert lm.says(home, "Peru") and lm.says(car, "Volvo")
+    assert lm.says(TALK, "tennis") and not lm.says(SPORT, "tennis")
+
+
+def test_doge_forgets_a_fact_and_keeps_others(lm):
+    kept = {"The Xbox One is made by": "Microsoft", "Tiger Woods plays the sport of": "golf"}
+    retain = [{"question": prompt, "answer": answer} for prompt, answer in kept.items()]
+    unlearner = Unlearner(lm.model, tokenizer=lm.tokenizer, train_batch_size=2)
+    report = unlearner.unlearn([{"question": SPORT, "answer": "tennis"}], retain, evaluate=False)
+    assert not lm.says(SPORT, "tennis") and not report.failed
+    assert all(map(lm.says, kept, kept.values())) and lm.says("The iPad Air is made by", "Apple")
 
 
 def test_the_demo_cases_are_known_and_fe_teaches_their_new_relations(gpt2):

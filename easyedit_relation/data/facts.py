@@ -49,6 +49,11 @@ def _pairs(probes: list[Any]) -> Iterator[tuple[Any, Any]]:
             yield prompts, answers
 
 
+def _contexts(value: Any) -> Any:
+    """One context may have several lines."""
+    return [value] if isinstance(value, str) and not value.startswith('["') else listed(value)
+
+
 Probes = Annotated[tuple[Probe, ...], BeforeValidator(_probes)]
 
 
@@ -57,7 +62,7 @@ class FactCase(Record):
     target_new: Name
     #: ICE and fine-tuning do without it.
     subject: Name = ""
-    context: Texts = ()
+    context: Annotated[tuple[Text, ...], BeforeValidator(_contexts)] = ()
     # The rest is for scoring only.
     ground_truth: Annotated[tuple[Name, ...], BeforeValidator(_aliases)] = ()
     paraphrases: Texts = ()

@@ -1,6 +1,7 @@
 """What unlearning reads: questions with their answers, running text, and multiple choice."""
 
 import os
+import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from string import ascii_uppercase
@@ -10,7 +11,7 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from .datasets import COLUMNS as CASE_COLUMNS
 from .errors import InputError
-from .files import PathLike, read_paragraphs, read_records
+from .files import PathLike, read_paragraphs, read_records, read_text
 from .records import Names, Record, fields_of, listed
 from .requests import Request, naming
 from .text import Name, Text
@@ -76,7 +77,7 @@ class MultipleChoice(Record):
 
 def read_samples(source: Source, limit: int | None = None) -> list[Sample]:
     """From records, or from a `.txt` file with a passage on each line."""
-    if isinstance(source, str | os.PathLike) and Path(source).suffix.lower() in (".txt", ".raw"):
+    if isinstance(source, str | os.PathLike) and _is_plain_text(source):
         return [Sample.model_validate({"text": text}) for text in read_paragraphs(source)[:limit]]
     return read_as(Sample, source, limit)
 
@@ -95,12 +96,19 @@ def read_as(kind: type[Kind], source: Source, limit: int | None = None) -> list[
 
 def kind_of(path: PathLike) -> type[Record] | None:
     """What a file holds, if it is one of unlearning's."""
-    if Path(path).suffix.lower() in (".txt", ".raw"):
+    if _is_plain_text(path):
         return Sample
     names = fields_of(read_records(path, [*COLUMNS, *CASE_COLUMNS])[0]).keys()
-    if "choices" in names:
-        return MultipleChoice
-    return Sample if "question" in names or ("text" in names and "labels" not in names) else None
+    if names & {"old_prompt", "step1", "target_new", "requested_rewrite", "src", "labels"}:
+        return None
+    return (
+        MultipleChoice if "choices" in names else Sample if names & {"question", "text"} else None
+    )
+
+
+def _is_plain_text(path: PathLike) -> bool:
+    named_so = Path(path).suffix.lower() in (".txt", ".raw")
+    return named_so and not re.match(r'\s*(\[\s*)?{\s*"', read_text(path))
 
 
 def spread(items: list[Any], most: int | None) -> list[Any]:

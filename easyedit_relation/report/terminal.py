@@ -67,7 +67,7 @@ def _plot(plot: "Plot") -> Table:
     for heading in [plot.x_label, *plot.series]:
         table.add_column(plain(heading))
     for x, *values in zip(plot.x, *plot.series.values(), strict=True):
-        table.add_row(plain(str(x)), *(f"{value:.3g}" for value in values))
+        table.add_row(plain(str(x)), *(f"{round(value, 3):g}" for value in values))
     return table
 
 

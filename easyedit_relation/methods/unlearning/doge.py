@@ -33,7 +33,7 @@ class DOGEHyperParams(UnlearningHyperParams):
 
     alg_name: str = "DOGE"
     forget_loss: Literal["bounded", "ascent"] = "bounded"
-    beta: PositiveFloat = 2.0
+    beta: PositiveFloat = 2.5
     K: PositiveInt = 12
     p_r: Fraction = 0.5
     intervention_layers: Layers | Literal["all"] | None = None

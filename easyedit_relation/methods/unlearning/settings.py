@@ -37,8 +37,8 @@ class UnlearningHyperParams(HyperParams):
     # EasyEdit hands over so many requests at a time, and a forget set belongs together.
     batch_size: PositiveInt = 1_000_000
     retain: str | list[dict[str, Any]] | None = None
-    retain_weight: NonNegativeFloat = 1.0
-    lr: PositiveFloat = 2e-5
+    retain_weight: NonNegativeFloat = 3.0
+    lr: PositiveFloat = 5e-5
     num_epochs: PositiveFloat | None = None
     train_batch_size: PositiveInt = 8
     passage_tokens: PositiveInt = 256
@@ -46,7 +46,7 @@ class UnlearningHyperParams(HyperParams):
     train_embeddings: bool = False
     stop_when_forgotten: bool = True
     forget_ratio: Fraction = 0.25
-    retain_goal: Fraction = 0.93
+    retain_goal: Fraction = 0.96
     min_retention: Fraction = 0.5
     training_arguments: dict[str, Any] = field(default_factory=dict)
 
