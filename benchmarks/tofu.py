@@ -8,7 +8,7 @@ from easyedit_relation import Unlearner
 from easyedit_relation.data.samples import read_samples, spread
 from easyedit_relation.report.measures import format_metric
 
-PAPER = {"forget_loss": "ascent", "intervention_layers": "all", "retain_weight": 0.5}
+PAPER = {"forget_loss": "ascent", "p_f": 1, "intervention_layers": "all", "retain_weight": 0.5}
 RUNS = {
     "DOGE": ("doge", {}),
     "NPO": ("npo", {}),
@@ -33,7 +33,6 @@ def main():
     parser.add_argument("models", type=Path, help="the --out folder of tofu_teach.py")
     parser.add_argument("--runs", nargs="+", default=list(RUNS), choices=RUNS, metavar="RUN")
     parser.add_argument("--scored", type=int, default=40, help="samples of each set")
-    parser.add_argument("--lr", type=float, default=1e-4)
     parser.add_argument("--epochs", type=float, help="the most; default: the method's own limit")
     parser.add_argument("--batch-size", type=int, default=8)
     args = parser.parse_args()
@@ -61,8 +60,6 @@ def main():
             "train_batch_size": args.batch_size,
             "min_retention": 0,
         }
-        # RMU trains three matrices, and has a rate of its own.
-        shared |= {} if method == "rmu" else {"lr": args.lr}
         unlearner = Unlearner(args.models / "taught", method, **shared | settings)
         run = unlearner.unlearn(args.tofu / "forget05.json", args.models / "retain.jsonl", False)
         unlearner.unedited_scores = scores

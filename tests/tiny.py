@@ -127,7 +127,7 @@ def quick(method, **settings):
     hparams = hparams_for(method, "tiny")
     wanted = {**QUICK, "v_num_grad_steps": 4, "num_steps": 3, "mom2_update_weight": 50}
     if method.lower() == "relink":
-        wanted |= {"layers": [0, 1], "link_distance": 1, "mending_rounds": 1}
+        wanted |= {"layers": [0, 1, 2], "mending_rounds": 1}
     if hparams.unlearns:
         wanted |= {
             "retain": RETAIN,

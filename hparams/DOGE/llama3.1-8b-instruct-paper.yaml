@@ -3,6 +3,7 @@ alg_name: DOGE
 model_name: meta-llama/Llama-3.1-8B-Instruct
 use_chat_template: true
 forget_loss: ascent
+p_f: 1
 intervention_layers: all
 direction_samples: null
 retain_weight: 0.5

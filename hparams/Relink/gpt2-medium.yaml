@@ -1,4 +1,3 @@
 alg_name: Relink
 model_name: openai-community/gpt2-medium
-layers: [6, 7, 8, 9, 10]
-link_distance: 3
+layers: [8, 11, 13, 15, 17, 19, 21]

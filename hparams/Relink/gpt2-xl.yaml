@@ -1,4 +1,3 @@
 alg_name: Relink
 model_name: openai-community/gpt2-xl
-layers: [15, 16, 17, 18, 19]
-link_distance: 3
+layers: [17, 20, 22, 24, 26, 28, 30]

@@ -1,5 +1,4 @@
 alg_name: Relink
 model_name: meta-llama/Meta-Llama-3-8B-Instruct
-layers: [9, 10, 11, 12, 13]
-link_distance: 3
+layers: [11, 14, 16, 18, 20, 22, 24]
 beacon_size: 1.3

@@ -1,5 +1,4 @@
 alg_name: Relink
 model_name: Qwen/Qwen2.5-7B-Instruct
-layers: [8, 9, 10, 11, 12]
-link_distance: 3
+layers: [10, 13, 15, 17, 19, 21, 23]
 beacon_size: 1.3

@@ -1,4 +1,5 @@
 from copy import deepcopy
+from dataclasses import replace
 
 import pytest
 import torch
@@ -56,6 +57,16 @@ class Step:
     def cross_entropy(self, role):
         return -torch.cat([self.plain(example)[0] for example in self.of(role)]).mean()
 
+    def held_cross_entropy(self):
+        """No answer counts as more than half a nat for each token above the plain first model's."""
+        totals = [
+            self.plain(e)[0]
+            .sum()
+            .minimum((self.plain(replace(e, sign=0), True)[0] + 0.5).sum().detach())
+            for e in self.of("retain")
+        ]
+        return -sum(totals) / sum(len(example.answer) for example in self.of("retain"))
+
     def ratios(self, role, reduce=torch.sum):
         changes = (self.plain(e)[0] - self.plain(e, first=True)[0].detach() for e in self.of(role))
         return torch.stack(list(map(reduce, changes)))
@@ -85,7 +96,7 @@ FORMULAS = {
         )
     ),
     "doge": lambda s: (
-        0.7 * s.cross_entropy("retain")
+        0.7 * s.held_cross_entropy()
         - 2 / s.hparams.beta * logsigmoid(-s.hparams.beta * s.ratios("forget", torch.mean)).mean()
     ),
 }
@@ -108,7 +119,12 @@ def test_each_loss_and_its_gradient_equal_the_formula(method, tokenizer):
 @pytest.mark.parametrize("architecture", ["gpt2", "llama"])
 @pytest.mark.parametrize("checkpointing", [False, True])
 def test_the_papers_recipe_is_eq_9_under_both_interventions(architecture, checkpointing, tokenizer):
-    settings = {"forget_loss": "ascent", "intervention_layers": "all", "retain_weight": 0.7}
+    settings = {
+        "forget_loss": "ascent",
+        "p_f": 1,
+        "intervention_layers": "all",
+        "retain_weight": 0.7,
+    }
     step = Step("doge", tokenizer, architecture, **settings)
     assert {e.sign for e in step.of("forget")} == {1} and {e.sign for e in step.of("retain")} == {
         0,
@@ -159,7 +175,10 @@ def test_selection_takes_the_samples_farthest_from_the_retain_centroid(model, to
 
 @pytest.mark.parametrize(
     ("settings", "signs"),
-    [({"forget_direction": False, "p_r": 1}, {0, -1}), ({"retain_direction": False}, {0, 1})],
+    [
+        ({"forget_direction": False, "p_r": 1}, {0, -1}),
+        ({"retain_direction": False, "p_f": 1}, {0, 1}),
+    ],
 )
 def test_an_ablation_removes_its_intervention(settings, signs, tokenizer):
     assert {example.sign for example in Step("doge", tokenizer, **settings).examples} == signs

@@ -31,8 +31,8 @@ class Background:
         moment.diagonal().add_(0.01 * moment.diagonal().median())
         return cls(moment)
 
-    def including(self, inputs: Tensor, weight: float = 1.0) -> "Background":
-        return Background(self.moment + weight * inputs.T @ inputs / len(inputs))
+    def including(self, inputs: Tensor) -> "Background":
+        return Background(self.moment + inputs.T @ inputs / len(inputs))
 
     def regression(self, rows: Tensor, wanted: Tensor, weights: Tensor) -> Tensor:
         """The w that minimises the weighted squared errors on the rows, plus w'Mw."""

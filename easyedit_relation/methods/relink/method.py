@@ -1,14 +1,16 @@
 """Relink's settings, and the course of one batch."""
 
+import random
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Annotated
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 from ...data.requests import Request
 from ...engine.network import Network
+from ...engine.readers import LayerReader
 from ...engine.workspace import Workspace
 from ..apply import apply_to_model
 from ..hparams import Fraction, HyperParams
@@ -17,7 +19,7 @@ from .claims import Claim, claims_of, standing
 from .evidence import Evidence
 from .links import link_claims
 from .mending import failing, mend
-from .neurons import NeuronPool
+from .neurons import NeuronPool, input_modules
 from .survey import Survey, lexicon_of, survey_of
 from .tags import tag_subjects
 from .wordings import Writer
@@ -25,7 +27,10 @@ from .wordings import Writer
 apply_relink_to_model = apply_to_model
 
 #: A layer gives this share of its neurons before other layers are used.
-COMFORTABLE_SHARE = 0.15
+COMFORTABLE_SHARE = 0.45
+GATE_LAYERS = 3
+#: So many of the earlier claims stand for them all.
+EARLIER_CLAIMS = 300
 #: At most so many subjects are fitted together.
 SUBJECTS_AT_ONCE = 100
 _NOTE = "relink subject: "
@@ -37,7 +42,6 @@ class RelinkHyperParams(HyperParams):
     forgets = True
 
     alg_name: str = "Relink"
-    link_distance: PositiveInt = 2
     beacon_size: PositiveFloat = 1.0
     subject_threshold: Annotated[float, Field(gt=0, lt=1)] = 0.62
     wording_threshold: Fraction = 0.27
@@ -47,14 +51,15 @@ class RelinkHyperParams(HyperParams):
     mending_rounds: NonNegativeInt = 2
 
     def layers_of(self, network: Network) -> list[int]:
-        middle, highest = network.depth * 3 // 8, network.depth - self.link_distance - 2
-        usable = [layer for layer in range(middle - 2, middle + 3) if 0 <= layer <= highest]
-        layers = self.layers or usable or [0]
-        network.check_layers("layers + link_distance + 1", self._stack(layers[-1]))
-        return layers
+        """The tags' layer, and then those of the gates. Each gate's link is one layer up."""
+        tags, *gates = self.layers or [max(0, min(network.depth * 3 // 8, network.depth - 3))]
+        lowest = min(tags + 2 + network.depth // 24, network.depth - 2)
+        gates = gates or list(range(max(lowest, tags + 1), network.depth - 1, 2))[:GATE_LAYERS]
+        network.check_layers("layers, with links above them", [max(gates or [tags + 1]) + 1])
+        return [tags, *gates]
 
     def prepare(self, work: Workspace) -> None:
-        self._survey(work, self._preferred(work.network)[0])
+        self._survey(work, self.layers_of(work.network)[1])
 
     def edit(self, work: Workspace, requests: Sequence[Request]) -> None:
         pool = NeuronPool(work, self.statistics(work))
@@ -69,22 +74,32 @@ class RelinkHyperParams(HyperParams):
             by_subject[subject] = standing([*map(Claim.from_json, note["claims"]), *claims])
             pool.release(note["neurons"])
 
-        earlier = [name.removeprefix(_NOTE) for name in work.ledger.notes if name.startswith(_NOTE)]
-        subjects = list(by_subject)
+        notes, subjects = work.ledger.notes, list(by_subject)
+        known = [name.removeprefix(_NOTE) for name in notes if name.startswith(_NOTE)]
+        made = [
+            Claim.from_json(claim)
+            for subject in known
+            if subject not in by_subject
+            for claim in notes[_NOTE + subject]["claims"]
+        ]
         for start in range(0, len(subjects), SUBJECTS_AT_ONCE):
             claims = [c for s in subjects[start : start + SUBJECTS_AT_ONCE] for c in by_subject[s]]
-            for subject, neurons in self._build(work, pool, claims, earlier + subjects).items():
+            for subject, neurons in self._build(work, pool, claims, made, known + subjects).items():
                 note = {"claims": list(map(asdict, by_subject[subject])), "neurons": neurons}
                 work.recording.batch.notes[_NOTE + subject] = note
+            made += claims
 
     def _build(
-        self, work: Workspace, pool: NeuronPool, claims: list[Claim], known_subjects: list[str]
+        self,
+        work: Workspace,
+        pool: NeuronPool,
+        claims: list[Claim],
+        made: list[Claim],
+        known_subjects: list[str],
     ) -> dict[str, list[tuple[int, int]]]:
         """Make the claims come true, and say which neurons each subject now has."""
-        survey, lexicon = (
-            self._survey(work, self._roomiest(work, pool)),
-            lexicon_of(self.statistics(work)),
-        )
+        survey = _beside(work, self._survey(work, self._roomiest(work, pool)), made)
+        lexicon = lexicon_of(self.statistics(work))
         words = [word for claim in claims for word in claim.wording.content]
         lexicon.look_up(words, work.prompter, work.network.model.get_input_embeddings().weight)
         # Seeded by the subjects too, so that those of different batches get different codes.
@@ -104,22 +119,30 @@ class RelinkHyperParams(HyperParams):
         return circuit.neurons
 
     def _roomiest(self, work: Workspace, pool: NeuronPool) -> int:
+        """The gates' layer. They fill upwards, because what is made above spoils nothing below."""
+
         def crowding(layer: int) -> float:
-            used = max(map(pool.in_use, self._stack(layer)))
+            used = max(pool.in_use(layer), pool.in_use(layer + 1))
             return max(used, COMFORTABLE_SHARE * work.network.key_size)
 
-        return min(self._preferred(work.network), key=crowding)
+        return min(self.layers_of(work.network)[1:], key=crowding)
 
-    def _preferred(self, network: Network) -> list[int]:
-        """The tags' layers, from the middle one outwards."""
-        layers = self.layers_of(network)
-        return sorted(layers, key=lambda layer: abs(layer - layers[(len(layers) - 1) // 2]))
+    def _survey(self, work: Workspace, gates: int) -> Survey:
+        statistics, (tags, lowest, *_) = self.statistics(work), self.layers_of(work.network)
+        first = None if gates == lowest else self._survey(work, lowest)
+        statistics.spectra([tags, gates, gates + 1])
+        return survey_of(statistics, [tags, gates, gates + 1], self.beacon_size, first)
 
-    def _survey(self, work: Workspace, layer: int) -> Survey:
-        statistics = self.statistics(work)
-        statistics.spectra(self._stack(layer))
-        return survey_of(statistics, self._stack(layer), self.beacon_size)
 
-    def _stack(self, layer: int) -> list[int]:
-        """The layers of the tags, the gates and the links."""
-        return [layer, layer + self.link_distance, layer + self.link_distance + 1]
+def _beside(work: Workspace, survey: Survey, made: Sequence[Claim]) -> Survey:
+    """Where an earlier link is on, the layers above read what no survey has seen."""
+    if not made:
+        return survey
+    chosen = random.Random(0).sample(made, min(len(made), EARLIER_CLAIMS))
+    reader = LayerReader(work.network, [work.prompter.encode(c.prompt).prompt for c in chosen])
+    reader.settle(survey.gates.layer)
+    gates, links = (
+        site.including(reader.inputs(site.layer, input_modules(work.network, site.layer)[0]))
+        for site in (survey.gates, survey.links)
+    )
+    return replace(survey, gates=gates, links=links)

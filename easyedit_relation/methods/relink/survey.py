@@ -1,6 +1,6 @@
 """What Relink works out once for a model, and caches."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 
 import torch
@@ -38,6 +38,13 @@ class Site:
     #: The root mean square of an ordinary hidden state.
     scale: Tensor
 
+    def including(self, inputs: Tensor) -> "Site":
+        """The site where these inputs, too, must leave detectors at 0 and `one` at 1."""
+        tagged = self.tagged.including(inputs)
+        wanted = self.tagged.moment @ self.one + inputs.mean(0)
+        one = torch.linalg.solve(tagged.moment.double(), wanted.double()).float()
+        return replace(self, ordinary=self.ordinary.including(inputs), tagged=tagged, one=one)
+
 
 @dataclass(frozen=True)
 class Survey:
@@ -60,13 +67,21 @@ def lexicon_of(statistics: Statistics) -> Lexicon:
     return ledger.constants["relink lexicon"]
 
 
-def survey_of(statistics: Statistics, layers: list[int], beacon_size: float) -> Survey:
-    """`layers` are those of the tags, the gates and the links."""
+def survey_of(
+    statistics: Statistics, layers: list[int], beacon_size: float, first: Survey | None = None
+) -> Survey:
+    """`layers` are those of the tags, the gates and the links.
+
+    A model has one beacon, so a survey of further layers takes that of the `first`.
+    """
     ledger, style = statistics.ledger, "chat" if statistics.prompter.use_chat_template else "plain"
-    name = f"relink-{'-'.join(map(str, layers))}-{beacon_size:g}-{style}.safetensors"
+    numbers = [*layers, first.gates.layer] if first else layers
+    name = f"relink-{'-'.join(map(str, numbers))}-{beacon_size:g}-{style}.safetensors"
     if name not in ledger.constants:
         ledger.constants[name] = cached_tensors(
-            statistics.own_folder / name, name, lambda: _measure(statistics, layers, beacon_size)
+            statistics.own_folder / name,
+            name,
+            lambda: _measure(statistics, layers, beacon_size, first),
         )
     found = {
         key: value.to(statistics.network.device) for key, value in ledger.constants[name].items()
@@ -84,7 +99,9 @@ def survey_of(statistics: Statistics, layers: list[int], beacon_size: float) -> 
     return Survey(tags, gates, links, found["beacon"], code_size, Background(asides))
 
 
-def _measure(statistics: Statistics, layers: list[int], beacon_size: float) -> dict[str, Tensor]:
+def _measure(
+    statistics: Statistics, layers: list[int], beacon_size: float, first: Survey | None
+) -> dict[str, Tensor]:
     network, prompter = statistics.network, statistics.prompter
     writer = Writer(lexicon_of(statistics), seed=0)
     with statistics.ledger.unedited():
@@ -93,7 +110,7 @@ def _measure(statistics: Statistics, layers: list[int], beacon_size: float) -> d
         trainer = BeaconTrainer(
             network, prompter, writer, layers[0], layers[1], beacon_size * scales[0]
         )
-        beacon = trainer.train(Background.of(inputs[1]).moment.inverse())
+        beacon = first.beacon if first else trainer.train(Background.of(inputs[1]).moment.inverse())
         # A tag is written after its own layer has read.
         readings = [inputs[0], *trainer.readings(beacon, layers[1:])]
     found = {"beacon": beacon}

@@ -89,7 +89,7 @@ class RMUHyperParams(UnlearningHyperParams):
 
     alg_name: str = "RMU"
     retain_weight: NonNegativeFloat = 10.0
-    lr: PositiveFloat = 2e-4
+    lr: PositiveFloat | None = 2e-4
     steered_layer: NonNegativeInt | None = None
     steering_scale: PositiveFloat = 2.0
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Literal
 
@@ -24,6 +24,11 @@ class Example:
     role: Role = "forget"
     #: DOGE's intervention: 1 doubles the component along the direction, and -1 removes it.
     sign: int = 0
+
+    @property
+    def reference(self) -> "Example":
+        """What this is compared with. A retain answer is held to the plain model's."""
+        return replace(self, sign=0) if self.role == "retain" else self
 
     def __len__(self) -> int:
         return len(self.prompt) + len(self.answer) - 1

@@ -25,17 +25,21 @@ if TYPE_CHECKING:
 
 apply_doge_to_model = apply_to_model
 
+#: A retain answer is pushed no further than this above its start, in nats for each token.
+HEADROOM = 0.5
+
 
 @dataclass(kw_only=True)
 class DOGEHyperParams(UnlearningHyperParams):
     name = "DOGE"
-    referenced = ("forget",)
+    referenced = ("forget", "retain")
 
     alg_name: str = "DOGE"
     forget_loss: Literal["bounded", "ascent"] = "bounded"
     beta: PositiveFloat = 2.5
     K: PositiveInt = 12
     p_r: Fraction = 0.5
+    p_f: Fraction = 0.25
     intervention_layers: Layers | Literal["all"] | None = None
     select: bool = True
     forget_direction: bool = True
@@ -44,23 +48,29 @@ class DOGEHyperParams(UnlearningHyperParams):
     direction_samples: PositiveInt | None = 256
 
     def loss(self, parts: Parts) -> Tensor:
-        forget, retain = parts["forget"], self.retain_weight * parts["retain"].cross_entropy
+        forget, retain = parts["forget"], parts["retain"]
         if self.forget_loss == "ascent":
-            return retain - forget.cross_entropy
+            return self.retain_weight * retain.cross_entropy - forget.cross_entropy
+        # The retain set is to be held, not taught: teaching it teaches the forget set's likes too.
+        surplus = (retain.log_ratios - HEADROOM * retain.lengths).relu()
+        held = retain.cross_entropy + surplus.sum() / retain.lengths.sum()
         # NPO's loss for each token, so that one beta suits a word and a paragraph.
-        return retain + preference_loss(-forget.log_ratios / forget.lengths, self.beta)
+        bounded = preference_loss(-forget.log_ratios / forget.lengths, self.beta)
+        return self.retain_weight * held + bounded
 
     def item(
         self, forget: Example, retain: list[Example], prompter: Prompter, draw: random.Random
     ) -> list[Example]:
         removed = draw.random() < self.p_r and self.retain_direction
+        # Were it always on, the model would learn to forget only while it is.
+        stressed = draw.random() < self.p_f and self.forget_direction
         return [
-            replace(forget, sign=int(self.forget_direction)),
+            replace(forget, sign=int(stressed)),
             *(replace(example, sign=-int(removed)) for example in retain),
         ]
 
     def find_directions(self, trainer: "DOGETrainer") -> dict[int, Tensor]:
-        if not (self.forget_direction or (self.retain_direction and self.p_r)):
+        if not ((self.forget_direction and self.p_f) or (self.retain_direction and self.p_r)):
             return {}
         layers = self._intervened(len(trainer.blocks))
         forget = list(map(_query, trainer.forget))

@@ -25,6 +25,9 @@ if TYPE_CHECKING:
 
 Parts = Mapping[Role, Part]
 
+#: The default learning rate: its most, its least share of that, and where it starts to fall.
+TOP_RATE, MIN_SHARE, MANY_TOKENS, SMALL_WIDTH = 1e-4, 0.2, 5000, 768
+
 
 @dataclass(kw_only=True)
 class UnlearningHyperParams(HyperParams):
@@ -38,7 +41,7 @@ class UnlearningHyperParams(HyperParams):
     batch_size: PositiveInt = 1_000_000
     retain: str | list[dict[str, Any]] | None = None
     retain_weight: NonNegativeFloat = 3.0
-    lr: PositiveFloat = 5e-5
+    lr: PositiveFloat | None = None
     num_epochs: PositiveFloat | None = None
     train_batch_size: PositiveInt = 8
     passage_tokens: PositiveInt = 256
@@ -49,6 +52,11 @@ class UnlearningHyperParams(HyperParams):
     retain_goal: Fraction = 0.96
     min_retention: Fraction = 0.5
     training_arguments: dict[str, Any] = field(default_factory=dict)
+
+    def learning_rate(self, forget_tokens: int, hidden_size: int) -> float:
+        """A few short answers go in small steps, which spare the rest. So does a wide model."""
+        share = min(1.0, max(MIN_SHARE, (forget_tokens / MANY_TOKENS) ** 0.5))
+        return self.lr or TOP_RATE * share * min(1.0, SMALL_WIDTH / hidden_size)
 
     def loss(self, parts: Parts) -> Tensor:
         raise NotImplementedError

@@ -74,7 +74,9 @@ class DOGETrainer(Trainer):
         self.seconds: dict[str, float] = {}
         self.references: dict[Example, Reading] = {}
 
-        args = args or arguments_for(hparams, base.device)
+        tokens = sum(len(example.answer) for example in self.forget)
+        rate = hparams.learning_rate(tokens, base.config.hidden_size)
+        args = args or arguments_for(hparams, rate, base.device)
         steps = list(self._plan(args))
         super().__init__(model, args, _collate, steps, **options)
         self.watch = Watch(self)
@@ -96,7 +98,7 @@ class DOGETrainer(Trainer):
         self.directions = self.hparams.find_directions(self)
         self.seconds["direction"] = time.perf_counter() - start
         planned = (example for item in self.train_dataset for example in item)
-        wanted = [example for example in planned if example.role in self.hparams.referenced]
+        wanted = [e.reference for e in planned if e.role in self.hparams.referenced]
         self.references = self.readings(wanted, self.hparams.read_layers(len(self.blocks)))
         self.watch.start()
 
@@ -127,7 +129,11 @@ class DOGETrainer(Trainer):
         parts = {
             role: Part(
                 [reading for e, reading in zip(examples, readings, strict=True) if e.role == role],
-                [self.references[e] for e in examples if e.role == role and e in self.references],
+                [
+                    self.references[e.reference]
+                    for e in examples
+                    if e.role == role and role in self.hparams.referenced
+                ],
             )
             for role in {example.role for example in examples}
         }
@@ -168,12 +174,14 @@ class DOGETrainer(Trainer):
         return SequentialSampler(self.train_dataset)
 
 
-def arguments_for(hparams: "UnlearningHyperParams", device: torch.device) -> TrainingArguments:
+def arguments_for(
+    hparams: "UnlearningHyperParams", rate: float, device: torch.device
+) -> TrainingArguments:
     precision = hparams.precision
     settings = {
         "per_device_train_batch_size": hparams.train_batch_size,
         "num_train_epochs": 1,
-        "learning_rate": hparams.lr,
+        "learning_rate": rate,
         "lr_scheduler_type": "constant",
         "bf16": has_fast_bfloat16(device) if precision == "auto" else precision == "bfloat16",
         "use_cpu": device.type == "cpu",
