@@ -97,7 +97,6 @@ def time_steps(unlearner, args):
     plain.ours, plain.reference = ours, deepcopy(model)
     plain.blocks = next(name for name, module in model.named_modules() if module is ours.blocks)
     plain.remove_callback(PrinterCallback)
-    ours.prepare = lambda: None
     for trainer in (plain, ours):
         start = time.perf_counter()
         loss = trainer.train().training_loss

@@ -9,6 +9,7 @@ import torch
 from transformers import get_linear_schedule_with_warmup
 
 from easyedit_relation.data.files import read_records
+from easyedit_relation.engine.hardware import has_fast_bfloat16
 from easyedit_relation.engine.loading import load_model
 from easyedit_relation.engine.network import Network
 from easyedit_relation.engine.packs import Pack
@@ -76,7 +77,8 @@ def answer_loss(network, pairs):
     labels = [token for _, answer in pairs for token in answer]
     rows, labels = torch.tensor([rows, labels], device=network.device)
     pack = Pack(network, tree)
-    logits = network.logits(pack.run(pack.embeddings, range(network.depth), rows))
+    with torch.autocast(network.device.type, torch.bfloat16, has_fast_bfloat16(network.device)):
+        logits = network.logits(pack.run(pack.embeddings, range(network.depth), rows))
     return torch.nn.functional.cross_entropy(logits, labels)
 
 

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from ..data.errors import InputError
 from ..data.files import replacing
+from .kernels import linear
 from .network import Network
 from .packs import Pack
 from .progress import progress
@@ -48,7 +49,7 @@ def collect_moments(
         pack = Pack(network, tree)
         found = pack.inputs(pack.embeddings, range(max(layers) + 1), names)
         for total, keys in zip(totals, found, strict=True):
-            total.addmm_(keys.T, keys)
+            total += linear(keys.T, keys.T)
     return [Moment(network.team.sum(total).cpu(), count) for total in totals]
 
 

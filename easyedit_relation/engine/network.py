@@ -8,13 +8,13 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from transformers import PreTrainedModel
-from transformers.activations import NewGELUActivation
 
 from ..data.errors import InputError
 from .anatomy import anatomy_of
 from .delta import matrix_of
 from .hardware import token_budget
 from .hooks import Tracer, swapped, trace
+from .kernels import fast_kernels
 from .team import Team
 
 Call = tuple[tuple[Any, ...], dict[str, Any]]
@@ -97,11 +97,9 @@ class Network:
     def frozen(self) -> Iterator[None]:
         """No dropout and no gradients for weights. The model is handed back as it came."""
         with ExitStack() as stack:
-            for module in list(self.model.modules()):
+            stack.enter_context(fast_kernels(self.model))
+            for module in self.model.modules():
                 stack.enter_context(swapped(module, "training", False))
-                if isinstance(getattr(module, "act", None), NewGELUActivation):
-                    # The same function, as one kernel instead of eight.
-                    stack.enter_context(swapped(module, "act", nn.GELU("tanh")))
             for parameter in self.model.parameters():
                 stack.enter_context(swapped(parameter, "requires_grad", False))
             stack.enter_context(torch.no_grad())

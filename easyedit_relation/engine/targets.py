@@ -149,7 +149,11 @@ class _Wave:
             return self.objective.learning_rate
         # The smallest over the contexts, because a text's first token has a huge state.
         sizes = self.states.float().square().mean(1).sqrt()
-        smallest = torch.stack([sizes[branches.shifted].min() for branches in self.branches])
+        shifted, owners = self._tensor(
+            [(node, goal) for goal, own in enumerate(self.branches) for node in own.shifted]
+        ).T
+        smallest = sizes.new_empty(len(self.branches))
+        smallest.scatter_reduce_(0, owners, sizes[shifted], "amin", include_self=False)
         return RELATIVE_LEARNING_RATE * smallest[:, None]
 
     def _descend(self, active: list[int], shifts: Tensor, step: int) -> tuple[list[int], Tensor]:

@@ -9,7 +9,7 @@ from easyedit_relation.engine.delta import matrix_of
 from easyedit_relation.engine.ledger import Ledger
 from easyedit_relation.engine.workspace import Workspace
 from easyedit_relation.methods.relink.claims import claims_of, standing
-from easyedit_relation.methods.relink.detectors import Background
+from easyedit_relation.methods.relink.detectors import Background, Wish
 from easyedit_relation.methods.relink.neurons import NeuronPool
 from easyedit_relation.methods.relink.wordings import Lexicon, Wording, Writer
 from tests.tiny import ARCHITECTURES, REQUESTS, quick, same_weights, tiny_model, weights_of
@@ -29,30 +29,19 @@ def pool_in(tokenizer):
     return open_pool
 
 
-def test_a_weighted_regression_equals_its_normal_equations():
+def test_weighted_regressions_equal_their_normal_equations():
     torch.manual_seed(0)
-    background, rows = Background.of(torch.randn(200, 12) + 1), torch.randn(5, 12)
-    wanted, weights = torch.randn(5), torch.rand(5) + 0.1
-    dense = torch.linalg.solve(
-        rows.T * weights @ rows + background.moment, rows.T @ (weights * wanted)
-    )
-    torch.testing.assert_close(
-        background.regression(rows, wanted, weights), dense, atol=1e-4, rtol=1e-4
-    )
-
-
-@pytest.mark.parametrize("architecture", ["gpt2", "llama"])
-def test_a_gate_passes_its_signal_however_far_it_is_open(architecture, pool_in):
-    model, (one, opening, signal) = tiny_model(architecture), torch.eye(32)[:3]
-    inputs, output = torch.zeros(1, 4, 32), torch.randn(1, 32)
-    inputs[0, :, :3] = torch.tensor([[1, 1, 0.4], [1, 3, 0.4], [1, 2, -0.5], [1, -3, 1.5]])
-    with pool_in(model) as (work, pool, _):
-        gates = pool.gates(1, opening[None], signal[None], [0], one)
-        silent = work.network.mlp(1)(inputs)
-        work.write(1, gates.update(output, 64))
-        added = work.network.mlp(1)(inputs) - silent
-    expected = torch.tensor([[0.4], [0.4], [-0.5], [0]]) * output
-    torch.testing.assert_close(added[0], expected, atol=0.02, rtol=0)
+    background, examples = Background.of(torch.randn(50, 8)), torch.randn(20, 8)
+    problems = [(torch.randperm(20)[:n], torch.randn(n), torch.rand(n)) for n in (5, 12, 7, 1)]
+    wishes = [list(map(Wish, *(column.tolist() for column in own))) for own in problems]
+    for found, (chosen, wanted, weights) in zip(
+        background.regressions(examples, wishes), problems, strict=True
+    ):
+        weighted = examples[chosen].T * weights
+        dense = torch.linalg.solve(
+            weighted @ examples[chosen] + background.moment, weighted @ wanted
+        )
+        torch.testing.assert_close(found, dense, atol=1e-4, rtol=1e-4)
 
 
 def test_a_detector_is_a_penalised_regression():

@@ -8,9 +8,11 @@ import torch
 from torch import Tensor
 
 from ...engine.prompter import Encoded
+from ...engine.tree import within_budget
 from .beacon import TagReader
 from .circuit import Circuit, Examples
 from .claims import Claim
+from .detectors import Wish, group_means
 from .wordings import Wording
 
 CODE_RIDGE = 50.0
@@ -18,6 +20,13 @@ CODE_RIDGE = 50.0
 PER_WORDING, PER_CLAIM = 64, 6
 #: Unrelated prompts about each subject.
 ASIDES = 6
+#: A wording is told from the rewordings of so many of its subject's others, its rival first.
+MAX_RIVALS = 4
+#: A guess at a rewording's tokens, for the size of a pass.
+PROMPT_TOKENS = 12
+
+#: A wording, and its rival.
+Kind = tuple[Wording, Wording | None]
 
 
 @dataclass(frozen=True)
@@ -29,6 +38,10 @@ class Prompts:
     #: Its prompt with part of the answer, where a link must stay on, and with all of it.
     spelling: list[int]
     answered: list[int]
+
+    @property
+    def first(self) -> int:
+        return next(iter(self.alike))
 
     @property
     def tagged(self) -> list[int]:
@@ -51,8 +64,7 @@ class Evidence:
         self.reader = self._examples.reader(circuit.work)
         self.reader.settle(circuit.survey.tags.layer)
         self._untagged = self.inputs = circuit.read(self.reader, circuit.survey.gates)
-        kinds = {(claim.wording, claim.rival): claim.holds for claim in claims}
-        self._rewordings = {kind: self._reword(*kind, holds) for kind, holds in kinds.items()}
+        self._reworded, self._rows_of = self._reword(claims)
 
     def read_tagged(self) -> None:
         site = self._circuit.survey.gates
@@ -69,34 +81,48 @@ class Evidence:
         examples = torch.cat([self.inputs, self._untagged])
         return self._circuit.survey.gates.tagged.detectors(examples, contrasts, CODE_RIDGE)
 
-    def wording(self, claim: Claim) -> Tensor:
-        """Weights that score about 1 on the claim's wording, and 0 on others about its subject."""
-        inputs, own = self.inputs, self.prompts[claim]
-        others = [other for other in self.about[claim.subject] if other.wording != claim.wording]
-        rivals = [self._rewordings[other.wording, other.rival] for other in others]
-        # Inputs, the score that is wanted for them, and how much each of them matters.
-        groups = [
-            (self._rewordings[claim.wording, claim.rival].mean(0, keepdim=True), 1.0, 100.0),
-            (inputs[list(own.alike)[:1]], 1.2, 0.02),
-            (inputs[list(own.unlike)].mean(0, keepdim=True), 0.0, 0.1),
-            *((rows, 0.0, 1.5 / len(rows)) for rows in rivals),
-            (inputs[[next(iter(self.prompts[other].alike)) for other in others]], 0.0, 1.0),
-            (inputs[own.spelling], 1.0, 0.3),
-            (inputs[own.answered], 0.0, 0.05),
-        ]
-        rows = torch.cat([group for group, _, _ in groups])
-        wanted, weights = rows.new_tensor([values for group, *values in groups for _ in group]).T
-        return self._circuit.survey.asides.regression(rows, wanted, weights)
+    def wordings(self) -> dict[Claim, Tensor]:
+        """For each claim, weights that score about 1 on its wording and 0 on its subject's others."""
+        claims, reworded = list(self.prompts), len(self.inputs)
+        centres = group_means(self._reworded, [self._rows_of[c.wording, c.rival] for c in claims])
+        asides = group_means(self.inputs, [list(self.prompts[c].unlike) for c in claims])
+        first_centre = reworded + len(self._reworded)
+        wishes = []
+        for index, claim in enumerate(claims):
+            own = self.prompts[claim]
+            others = [c for c in self.about[claim.subject] if c.wording != claim.wording]
+            others.sort(key=lambda other: other.wording != claim.rival)
+            rivals = [self._rows_of[other.wording, other.rival] for other in others[:MAX_RIVALS]]
+            wishes.append(
+                [
+                    Wish(first_centre + index, 1, 100),
+                    Wish(first_centre + len(claims) + index, 0, 0.1),
+                    Wish(own.first, 1.2, 0.02),
+                    *(Wish(reworded + row, 0, 1.5 / len(rows)) for rows in rivals for row in rows),
+                    *(Wish(self.prompts[other].first, 0, 1) for other in others),
+                    *(Wish(row, 1, 0.3) for row in own.spelling),
+                    *(Wish(row, 0, 0.05) for row in own.answered),
+                ]
+            )
+        examples = torch.cat([self.inputs, self._reworded, centres, asides])
+        found = self._circuit.survey.asides.regressions(examples, wishes)
+        return dict(zip(claims, found, strict=True))
 
-    def _reword(self, wording: Wording, rival: Wording | None, holds: bool) -> Tensor:
+    def _reword(self, claims: Sequence[Claim]) -> tuple[Tensor, dict[Kind, range]]:
         """Readings of rewordings. They are about strangers, under the beacon but with no code:
         a subject's code is so much plainer than a wording that a detector would learn it instead.
         """
         work, writer, survey = self._circuit.work, self._circuit.writer, self._circuit.survey
-        count = PER_WORDING if holds else PER_WORDING // 2
-        prompts = [(writer.reword(wording, rival), writer.name()) for _ in range(count)]
-        reader = TagReader(work.network, work.prompter, prompts, survey.tags.layer)
-        return reader.read(survey.beacon, [survey.gates.layer])[0]
+        prompts: list[tuple[Wording, str]] = []
+        rows_of = {}
+        for kind, holds in {(c.wording, c.rival): c.holds for c in claims}.items():
+            count = PER_WORDING if holds else PER_WORDING // 2
+            rows_of[kind] = range(len(prompts), len(prompts) + count)
+            prompts += [(writer.reword(*kind), writer.name()) for _ in range(count)]
+        passes = within_budget(prompts, lambda _: PROMPT_TOKENS, work.network.token_budget)
+        readers = (TagReader(work.network, work.prompter, own, survey.tags.layer) for own in passes)
+        readings = [reader.read(survey.beacon, [survey.gates.layer])[0] for reader in readers]
+        return torch.cat(readings), rows_of
 
     def _write(self, claim: Claim) -> Prompts:
         circuit, add = self._circuit, self._examples.add

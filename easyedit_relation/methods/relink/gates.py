@@ -33,7 +33,10 @@ def open_gates(
     site, one = circuit.survey.gates, circuit.survey.gates.one
     subjects = list(dict.fromkeys(claim.subject for claim in claims))
     presence = STEEPNESS * (evidence.subjects(subjects) - OPEN_FROM * one)
-    signals = torch.stack([_signal(claim, evidence, one, rivalry) for claim in claims])
+    wordings = evidence.wordings()
+    signals = torch.stack(
+        [_signal(claim, evidence.about[claim.subject], wordings, one, rivalry) for claim in claims]
+    )
     owners = [subjects.index(claim.subject) for claim in claims]
     gates = circuit.pool.gates(site.layer, presence, signals, owners, one)
     circuit.own(gates, [*subjects, *(claim.subject for claim in claims)])
@@ -41,9 +44,8 @@ def open_gates(
     network = circuit.work.network
     head = network.head.weight
     against = head.mean(0) - head[[circuit.encode(claim).answer[0] for claim in claims]]
-    against = against.to(signals) / against.float().square().mean(1, keepdim=True).sqrt().to(
-        signals
-    )
+    against = against.to(signals)
+    against /= against.square().mean(1, keepdim=True).sqrt()
     holds = torch.tensor([[claim.holds] for claim in claims], device=signals.device)
     outputs = torch.where(holds, RELAY_SIZE * circuit.noise(len(claims)), ERASER_SIZE * against)
     lessons = [
@@ -57,9 +59,11 @@ def open_gates(
     return (opening + evidence.inputs @ signals.T).relu() - opening.relu()
 
 
-def _signal(claim: Claim, evidence: Evidence, one: Tensor, rivalry: float) -> Tensor:
-    own = evidence.wording(claim)
+def _signal(
+    claim: Claim, siblings: list[Claim], wordings: dict[Claim, Tensor], one: Tensor, rivalry: float
+) -> Tensor:
+    own = wordings[claim]
     if not claim.holds:
         return (1 - ERASER_REST) * own + ERASER_REST * one
-    rivals = (c for c in evidence.about[claim.subject] if c.wording == claim.rival)
-    return own - rivalry * evidence.wording(rival) if (rival := next(rivals, None)) else own
+    rival = next((other for other in siblings if other.wording == claim.rival), None)
+    return own - rivalry * wordings[rival] if rival else own

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from .circuit import Circuit
 from .claims import Claim
-from .detectors import Background
+from .detectors import Background, Wish
 from .evidence import Evidence, Prompts
 from .gates import open_gates
 from .lessons import Lesson
@@ -33,28 +33,23 @@ def link_claims(
         return
 
     inputs = circuit.read(evidence.reader, site)
-    background = site.tagged.including(inputs)
-    readers = []
-    for index in held:
-        # What the gate adds to the claim's own prompt is its relay, as it arrives here.
-        own, siblings = (
-            next(iter(evidence.prompts[claims[index]].alike)),
-            evidence.about[claims[index].subject],
-        )
-        rows = [row for claim in siblings for row in evidence.prompts[claim].tagged]
-        examples = torch.cat([(inputs[own] - ungated[own])[None], inputs[rows]])
-        weights = inputs.new_tensor([1.0, *[0.05] * len(rows)])
-        readers.append(background.regression(examples, signals[[own, *rows], index], weights))
+    # What a gate adds to its claim's own prompt is its relay, as it arrives here.
+    firsts = [evidence.prompts[claims[index]].first for index in held]
+    examples, wishes = torch.cat([inputs, inputs[firsts] - ungated[firsts]]), []
+    for switch, (index, signal) in enumerate(zip(held, signals[:, held].T.tolist(), strict=True)):
+        siblings = (evidence.prompts[claim] for claim in evidence.about[claims[index].subject])
+        relay = Wish(len(inputs) + switch, signal[firsts[switch]], 1)
+        wishes.append([relay, *(Wish(r, signal[r], 0.05) for own in siblings for r in own.tagged)])
+    readers = site.tagged.including(inputs).regressions(examples, wishes)
     absence = site.one - _beacon_score(site.ordinary, inputs[evidence.tagged_rows])
-    scores = torch.stack(readers) - BEACON_WEIGHT * absence - threshold * site.one
+    scores = readers - BEACON_WEIGHT * absence - threshold * site.one
     scores = scores / RAMP + site.one / 2
 
+    levels = (scores @ inputs.T).tolist()
     lessons = [
         lesson
         for switch, claim in enumerate(claims[index] for index in held)
-        for lesson in _lessons(
-            circuit, switch, claim, evidence.prompts[claim], inputs @ scores[switch]
-        )
+        for lesson in _lessons(circuit, switch, claim, evidence.prompts[claim], levels[switch])
     ]
     links = circuit.pool.steps(site.layer, scores, site.one)
     circuit.own(links, [claims[index].subject for index in held] * 2)
@@ -69,9 +64,9 @@ def _beacon_score(ordinary: Background, tagged: Tensor) -> Tensor:
 
 
 def _lessons(
-    circuit: Circuit, switch: int, claim: Claim, prompts: Prompts, scores: Tensor
+    circuit: Circuit, switch: int, claim: Claim, prompts: Prompts, levels: list[float]
 ) -> list[Lesson]:
-    bare, levels = circuit.encode(claim), scores.tolist()
+    bare = circuit.encode(claim)
     lit = [e for row, e in prompts.alike.items() if levels[row] > (0.3 if e == bare else 0.6)]
     closest = sorted(prompts.unlike, key=levels.__getitem__, reverse=True)[:SPARED]
     lessons = [

@@ -11,7 +11,7 @@ from ...engine.packs import Pack
 from ...engine.statistics import Statistics, cached_tensors
 from ...engine.tree import Tokens, plant
 from .beacon import CODE_SHARE, BeaconTrainer
-from .detectors import Background, constant_one
+from .detectors import Background, constant_one, mean_moment
 from .neurons import input_modules
 from .wordings import Lexicon, Writer
 
@@ -117,7 +117,7 @@ def _measure(
     for role, ordinary, tagged, scale in zip(_ROLES, inputs, readings, scales, strict=True):
         found |= {
             f"{role}.ordinary": Background.of(ordinary).moment,
-            f"{role}.tagged": tagged.T @ tagged / len(tagged),
+            f"{role}.tagged": mean_moment(tagged),
             f"{role}.spread": tagged.var(0).median(),
             f"{role}.one": constant_one(torch.cat([ordinary, tagged])),
             f"{role}.scale": scale,

@@ -80,7 +80,7 @@ class DOGETrainer(Trainer):
         steps = list(self._plan(args))
         super().__init__(model, args, _collate, steps, **options)
         self.watch = Watch(self)
-        self.add_callback(_Stopper(self.watch))
+        self.add_callback(_Course(self))
         self.remove_callback(PrinterCallback)
 
     def train(self, *args: Any, **kwargs: Any) -> Any:
@@ -89,11 +89,19 @@ class DOGETrainer(Trainer):
             for module in self.model.modules():
                 if isinstance(module, nn.Dropout):
                     stack.enter_context(swapped(module, "p", 0.0))
-            self.prepare()
             return super().train(*args, **kwargs)
 
+    def _load_from_checkpoint(self, *args: Any, **kwargs: Any) -> None:
+        self.prepare()
+        super()._load_from_checkpoint(*args, **kwargs)
+
     def prepare(self) -> None:
-        """Take all that is needed of the model as it starts, so that no copy of it is kept."""
+        """Take all that is needed of the model as it starts, so that no copy of it is kept.
+
+        It is done as late as can be, because FSDP has no weights in place until training begins.
+        """
+        if "direction" in self.seconds:
+            return
         start = time.perf_counter()
         self.directions = self.hparams.find_directions(self)
         self.seconds["direction"] = time.perf_counter() - start
@@ -107,11 +115,12 @@ class DOGETrainer(Trainer):
     ) -> dict[Example, Reading]:
         """Without gradients, and under each example's own intervention."""
         found, budget = dict[Example, Reading](), self.hparams.token_budget or CPU_TOKEN_BUDGET
-        for group in within_budget(dict.fromkeys(examples), len, budget):
-            batch = self._prepare_inputs(pack(group))
-            with torch.no_grad(), intervening(self.blocks, self._active(batch), batch["signs"]):
-                readings = self._read(self.model_wrapped, batch, layers)
-            found.update(zip(group, (reading.detached() for reading in readings), strict=True))
+        with torch.no_grad(), self.accelerator.autocast():
+            for group in within_budget(dict.fromkeys(examples), len, budget):
+                batch = self._prepare_inputs(pack(group))
+                with intervening(self.blocks, self._active(batch), batch["signs"]):
+                    readings = self._read(self.model_wrapped, batch, layers)
+                found.update(zip(group, (reading.detached() for reading in readings), strict=True))
         return found
 
     def training_step(
@@ -224,9 +233,12 @@ def _check_disjoint(forget: Sequence[Sequence[Example]], retain: Sequence[Exampl
             raise InputError(f"forget record {position} is in the retain set too")
 
 
-class _Stopper(TrainerCallback):
-    def __init__(self, watch: Watch) -> None:
-        self._watch = watch
+class _Course(TrainerCallback):
+    def __init__(self, trainer: DOGETrainer) -> None:
+        self._trainer = trainer
+
+    def on_train_begin(self, *_: Any, **__: Any) -> None:
+        self._trainer.prepare()
 
     def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
-        control.should_training_stop |= self._watch.may_stop(state.global_step)
+        control.should_training_stop |= self._trainer.watch.may_stop(state.global_step)
