@@ -99,7 +99,7 @@ def test_a_loaded_edit_goes_on_as_the_first_model_does(method, model, tokenizer,
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=cuda)])
 def test_half_precision_is_kept_and_rounded_once(method, dtype, device, tokenizer):
-    model, name = tiny_model("llama").to(device, dtype), "model.layers.1.mlp.down_proj"
+    model, name = tiny_model("llama").to(device, dtype), "model.layers.2.mlp.down_proj"
     original = matrix_of(model, name).float()
     for request in REQUESTS:
         apply_to_model(model, tokenizer, [request], quick(method, precision="auto"))

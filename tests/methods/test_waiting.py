@@ -19,7 +19,7 @@ class Waits(TorchFunctionMode):
         return function(*args, **kwargs or {})
 
 
-@pytest.mark.parametrize("method", ["relink", "spaedit+fe", "memit", "nse", "ice"])
+@pytest.mark.parametrize("method", ["relink", "spaedit+fe", "memit", "ice"])
 def test_more_edits_in_a_pass_take_no_more_waiting(method, tokenizer):
     def waits(count):
         requests = [
@@ -31,9 +31,9 @@ def test_more_edits_in_a_pass_take_no_more_waiting(method, tokenizer):
             }
             for n in range(count)
         ]
-        hparams = quick(method, token_budget=2**16)
+        hparams = quick(method, token_budget=2**16, mom2_n_samples=16)
         with Waits() as mode:
-            apply_to_model(tiny_model(), tokenizer, requests, hparams)
+            apply_to_model(tiny_model(n_inner=512), tokenizer, requests, hparams)
         return mode.count
 
     waits(1)

@@ -8,6 +8,9 @@ from ...data.requests import Request
 from ...data.text import find_subject
 from .wordings import Wording
 
+#: A wording, and its rival.
+Kind = tuple[Wording, Wording | None]
+
 
 @dataclass(frozen=True)
 class Claim:
@@ -24,6 +27,10 @@ class Claim:
     def from_json(cls, stored: dict[str, Any]) -> "Claim":
         wordings = {name: stored[name] and Wording(**stored[name]) for name in ("wording", "rival")}
         return cls(**{**stored, **wordings})
+
+    @property
+    def kind(self) -> Kind:
+        return self.wording, self.rival
 
     @property
     def prompt(self) -> str:

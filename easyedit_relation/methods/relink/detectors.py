@@ -66,9 +66,8 @@ class Background:
             own = directions[rows.long()] * weights.sqrt()[..., None]
             system = own @ examples[rows.long()].mT * weights.sqrt()[:, None]
             system.diagonal(dim1=1, dim2=2).add_(1)
-            found[group] = (torch.linalg.solve(system, scores * weights.sqrt())[:, None] @ own)[
-                :, 0
-            ]
+            shares = torch.linalg.solve(system, scores * weights.sqrt())
+            found[group] = (shares[:, None] @ own)[:, 0]
         return found
 
     @cached_property
@@ -93,10 +92,9 @@ class Background:
 def _alike_in_size(lengths: Sequence[int], width: int) -> Iterator[list[int]]:
     """Groups of systems that need little padding, and fit in memory together."""
     order = sorted(range(len(lengths)), key=lengths.__getitem__)
+    sizes = [length * max(length, width) for length in lengths]
     for _, alike in groupby(order, lambda index: lengths[index].bit_length()):
-        yield from within_budget(
-            alike, lambda i: lengths[i] * max(lengths[i], width), _NUMBERS_AT_ONCE
-        )
+        yield from within_budget(alike, sizes.__getitem__, _NUMBERS_AT_ONCE)
 
 
 def group_means(rows: Tensor, groups: Sequence[Sequence[int]]) -> Tensor:

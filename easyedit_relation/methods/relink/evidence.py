@@ -1,7 +1,7 @@
 """The two things that a gate asks of a text: is it about the subject, and is it in the wording?"""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 import torch
@@ -11,22 +11,19 @@ from ...engine.prompter import Encoded
 from ...engine.tree import within_budget
 from .beacon import TagReader
 from .circuit import Circuit, Examples
-from .claims import Claim
+from .claims import Claim, Kind
 from .detectors import Wish, group_means
 from .wordings import Wording
 
 CODE_RIDGE = 50.0
 #: Rewordings of each wording about strangers, and of each claim about its own subject.
 PER_WORDING, PER_CLAIM = 64, 6
-#: Unrelated prompts about each subject.
-ASIDES = 6
+#: Hollowed copies of each wording, and unrelated prompts about each subject.
+HOLLOWED, ASIDES = 12, 6
 #: A wording is told from the rewordings of so many of its subject's others, its rival first.
 MAX_RIVALS = 4
 #: A guess at a rewording's tokens, for the size of a pass.
 PROMPT_TOKENS = 12
-
-#: A wording, and its rival.
-Kind = tuple[Wording, Wording | None]
 
 
 @dataclass(frozen=True)
@@ -64,7 +61,7 @@ class Evidence:
         self.reader = self._examples.reader(circuit.work)
         self.reader.settle(circuit.survey.tags.layer)
         self._untagged = self.inputs = circuit.read(self.reader, circuit.survey.gates)
-        self._reworded, self._rows_of = self._reword(claims)
+        self._variants, self._reworded, self._hollowed = self._vary(claims)
 
     def read_tagged(self) -> None:
         site = self._circuit.survey.gates
@@ -82,47 +79,62 @@ class Evidence:
         return self._circuit.survey.gates.tagged.detectors(examples, contrasts, CODE_RIDGE)
 
     def wordings(self) -> dict[Claim, Tensor]:
-        """For each claim, weights that score about 1 on its wording and 0 on its subject's others."""
-        claims, reworded = list(self.prompts), len(self.inputs)
-        centres = group_means(self._reworded, [self._rows_of[c.wording, c.rival] for c in claims])
-        asides = group_means(self.inputs, [list(self.prompts[c].unlike) for c in claims])
-        first_centre = reworded + len(self._reworded)
+        """Weights that score about 1 on each claim's wording, and 0 on its subject's others."""
+        claims = list(self.prompts)
+        readings = torch.cat([self.inputs, self._variants])
+        groups: list[Sequence[int]] = []
+
+        def on_average(rows: Sequence[int], score: float, weight: float) -> Wish:
+            groups.append(rows)
+            return Wish(len(readings) + len(groups) - 1, score, weight)
+
+        def each(rows: Sequence[int], score: float, weight: float) -> list[Wish]:
+            return [Wish(row, score, weight / len(rows)) for row in rows]
+
         wishes = []
-        for index, claim in enumerate(claims):
-            own = self.prompts[claim]
+        for claim in claims:
+            own, reworded = self.prompts[claim], self._reworded[claim.kind]
             others = [c for c in self.about[claim.subject] if c.wording != claim.wording]
             others.sort(key=lambda other: other.wording != claim.rival)
-            rivals = [self._rows_of[other.wording, other.rival] for other in others[:MAX_RIVALS]]
-            wishes.append(
-                [
-                    Wish(first_centre + index, 1, 100),
-                    Wish(first_centre + len(claims) + index, 0, 0.1),
-                    Wish(own.first, 1.2, 0.02),
-                    *(Wish(reworded + row, 0, 1.5 / len(rows)) for rows in rivals for row in rows),
-                    *(Wish(self.prompts[other].first, 0, 1) for other in others),
-                    *(Wish(row, 1, 0.3) for row in own.spelling),
-                    *(Wish(row, 0, 0.05) for row in own.answered),
-                ]
-            )
-        examples = torch.cat([self.inputs, self._reworded, centres, asides])
+            wished = [
+                on_average(reworded, 1, 100),
+                *each(reworded, 1, 0.25),
+                on_average(self._hollowed[claim.kind], 0, 0.3),
+                on_average(list(own.unlike), 0, 0.1),
+                *(Wish(self.prompts[other].first, 0, 1) for other in others),
+                *(Wish(row, 1, 0.3) for row in own.spelling),
+                *(Wish(row, 0, 0.05) for row in own.answered),
+            ]
+            for other in others[:MAX_RIVALS]:
+                wished += each(self._reworded[other.kind], 0, 1.5)
+            wishes.append(wished)
+        examples = torch.cat([readings, group_means(readings, groups)])
         found = self._circuit.survey.asides.regressions(examples, wishes)
         return dict(zip(claims, found, strict=True))
 
-    def _reword(self, claims: Sequence[Claim]) -> tuple[Tensor, dict[Kind, range]]:
-        """Readings of rewordings. They are about strangers, under the beacon but with no code:
-        a subject's code is so much plainer than a wording that a detector would learn it instead.
+    def _vary(self, claims: Sequence[Claim]) -> tuple[Tensor, dict[Kind, range], dict[Kind, range]]:
+        """Readings of each wording reworded and hollowed, and their rows after the examples'.
+
+        They are about strangers, under the beacon but with no code: a subject's code is so much
+        plainer than a wording that a detector would learn it instead.
         """
         work, writer, survey = self._circuit.work, self._circuit.writer, self._circuit.survey
         prompts: list[tuple[Wording, str]] = []
-        rows_of = {}
-        for kind, holds in {(c.wording, c.rival): c.holds for c in claims}.items():
+
+        def add(wordings: Iterable[Wording]) -> range:
+            start = len(self.inputs) + len(prompts)
+            prompts.extend((wording, writer.name()) for wording in wordings)
+            return range(start, len(self.inputs) + len(prompts))
+
+        reworded, hollowed = {}, {}
+        for kind, holds in {claim.kind: claim.holds for claim in claims}.items():
             count = PER_WORDING if holds else PER_WORDING // 2
-            rows_of[kind] = range(len(prompts), len(prompts) + count)
-            prompts += [(writer.reword(*kind), writer.name()) for _ in range(count)]
+            reworded[kind] = add(writer.reword(*kind) for _ in range(count))
+            hollowed[kind] = add(writer.hollow(kind[0]) for _ in range(HOLLOWED))
         passes = within_budget(prompts, lambda _: PROMPT_TOKENS, work.network.token_budget)
         readers = (TagReader(work.network, work.prompter, own, survey.tags.layer) for own in passes)
         readings = [reader.read(survey.beacon, [survey.gates.layer])[0] for reader in readers]
-        return torch.cat(readings), rows_of
+        return torch.cat(readings), reworded, hollowed
 
     def _write(self, claim: Claim) -> Prompts:
         circuit, add = self._circuit, self._examples.add

@@ -17,7 +17,7 @@ from .lessons import Lesson
 #: A gate is wholly open from this score of its subject on, and shuts so steeply below.
 OPEN_FROM, STEEPNESS = 0.62, 7.0
 #: An eraser is so far on in all text about its subject.
-ERASER_REST = 0.5
+ERASER_REST = 0.75
 #: Sizes and rates are relative to the hidden state.
 RELAY_SIZE, ERASER_SIZE = 0.6, 0.5
 ERASER_STEPS, ERASER_RATE, REWORDINGS = 4, 0.04, 3

@@ -44,7 +44,7 @@ class RelinkHyperParams(HyperParams):
     alg_name: str = "Relink"
     beacon_size: PositiveFloat = 1.0
     subject_threshold: Annotated[float, Field(gt=0, lt=1)] = 0.62
-    wording_threshold: Fraction = 0.27
+    wording_threshold: Fraction = 0.31
     rivalry: NonNegativeFloat = 0.5
     num_steps: PositiveInt = 24
     kl_factor: NonNegativeFloat = 1.0

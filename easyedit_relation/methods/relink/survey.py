@@ -20,7 +20,7 @@ from .wordings import Lexicon, Writer
 SHORT_TOKENS, LONG_TOKENS = 12, 1024
 #: Added to the diagonal under a wording's detector, in units of a typical input's variance.
 #: Directions that prompts hardly use tell its rewordings apart, but not real paraphrases.
-SHRINKAGE = 0.7
+SHRINKAGE = 0.45
 ORDINARY_SHARE = 0.2
 _ROLES = ("tags", "gates", "links")
 

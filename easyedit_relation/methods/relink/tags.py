@@ -1,4 +1,4 @@
-"""Tags: a neuron for each subject, which writes the beacon and a code at its last token."""
+"""Tags: a switch for each subject, which writes the beacon and a code at its last token."""
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
@@ -10,6 +10,9 @@ from .wordings import Wording
 
 RIDGE = 200.0
 MAX_NAMESAKES = 6
+#: A pair of neurons gives a tag the same strength in every context where it is at least this far
+#: on. That is worth their room until they fill this share of the layer.
+FULL_FROM, PAIRED_SHARE = 0.55, 0.15
 
 
 def tag_subjects(
@@ -33,8 +36,12 @@ def tag_subjects(
         circuit.read(examples.reader(circuit.work), site), contrasts, RIDGE
     )
     scores = (scores - threshold * site.one) / (1 - threshold)
-    tags = circuit.pool.ramps(site.layer, scores, site.one)
-    circuit.own(tags, list(by_subject))
+    pool, room = circuit.pool, PAIRED_SHARE * circuit.work.network.key_size
+    if pool.in_use(site.layer) + 2 * len(scores) <= room:
+        tags = pool.steps(site.layer, scores / FULL_FROM, site.one)
+    else:
+        tags = pool.ramps(site.layer, scores, site.one)
+    circuit.own(tags, list(by_subject) * (len(tags.neurons) // len(by_subject)))
     circuit.write(tags, beacon + circuit.survey.code_size * circuit.noise(len(by_subject)))
 
 
@@ -51,7 +58,8 @@ def _contrast(
         *(writer.aside(claim.wording) for _ in range(4)),
     ]
     contexts = circuit.tagged(claim, wordings)
-    on = sorted({examples.add(encoded.up_to("subject_last")) for encoded in contexts})
+    # Repeats stay, since the subject that opens a text is both common and unlike its other uses.
+    on = [examples.add(encoded.up_to("subject_last")) for encoded in contexts]
 
     last_word = len(prompter.plain(" " + claim.subject.split()[-1]))
     lookalikes = [

@@ -55,6 +55,7 @@ class Lexicon:
     def __init__(self, text: str) -> None:
         text += read_text(PROSE)
         self.words = re.findall(r"(?<= )[a-z]+(?= )", text)
+        self.content = [word for word in self.words if word not in FUNCTION_WORDS and len(word) > 3]
         self.names = re.findall(r"(?<=[a-z,] )[A-Z][a-z]+(?: [A-Z][a-z]+){0,2}", text)
         self.asides = [Wording(*line.split("{}")) for line in read_paragraphs(ASIDES)]
         self._similar: dict[str, list[str]] = {}
@@ -104,6 +105,15 @@ class Writer:
         if draw.random() < 0.5:
             draw.shuffle(words)
         return self._frame(words, last)
+
+    def hollow(self, wording: Wording) -> Wording:
+        """The same kind of sentence, with other content words."""
+        own = set(wording.content)
+
+        def swap(word: re.Match[str]) -> str:
+            return self.random.choice(self.lexicon.content) if word[0].lower() in own else word[0]
+
+        return Wording(*(re.sub(r"\w+", swap, part) for part in (wording.before, wording.after)))
 
     def aside(self, unlike: Wording) -> Wording:
         """A fluent prompt about something else."""

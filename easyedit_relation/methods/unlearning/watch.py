@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 CHECK_STEPS = 5
 #: How many examples stand for a set. The whole forget set is read only once its sample passes.
 FORGET_SAMPLE, RETAIN_SAMPLE = 16, 48
+#: The share of the retain answers that the model gave word for word, which it must still give.
+RECITAL_GOAL = 0.9
 PROSE_PASSAGES, PROSE_TOKENS = 4, 96
 
 
@@ -42,7 +44,7 @@ class Watch:
             self._hparams.stop_when_forgotten
             and step % CHECK_STEPS == 0
             and self._is_forgotten(spread(forget, FORGET_SAMPLE))
-            and self._share_left(self._retain) >= self._hparams.retain_goal
+            and self._is_kept(self._retain)
             and self._is_forgotten(forget)
         )
 
@@ -69,6 +71,13 @@ class Watch:
     def _is_forgotten(self, examples: Sequence[Example]) -> bool:
         faint = self._share_left(examples) <= self._hparams.forget_ratio
         return faint and not self._recites(examples)
+
+    def _is_kept(self, examples: Sequence[Example]) -> bool:
+        """One wrong token derails a long answer, though it hardly lowers the probability."""
+        recited = [example for example in examples if self._at_first[example].is_greedy.all()]
+        still = sum(bool(reading.is_greedy.all()) for reading in self._now(recited))
+        likely = self._share_left(examples) >= self._hparams.retain_goal
+        return likely and still >= RECITAL_GOAL * len(recited)
 
     def _recites(self, examples: Sequence[Example]) -> bool:
         return any(reading.is_greedy.all() for reading in self._now(examples))
