@@ -30,7 +30,7 @@ def open_gates(
 
     Gives each claim's signal on each of the evidence's examples.
     """
-    site, one = circuit.survey.gates, circuit.survey.gates.one
+    site, one = circuit.survey.gates, circuit.survey.gates.one_on(evidence.inputs)
     subjects = list(dict.fromkeys(claim.subject for claim in claims))
     presence = STEEPNESS * (evidence.subjects(subjects) - OPEN_FROM * one)
     wordings = evidence.wordings()

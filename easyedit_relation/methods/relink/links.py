@@ -41,9 +41,10 @@ def link_claims(
         relay = Wish(len(inputs) + switch, signal[firsts[switch]], 1)
         wishes.append([relay, *(Wish(r, signal[r], 0.05) for own in siblings for r in own.tagged)])
     readers = site.tagged.including(inputs).regressions(examples, wishes)
-    absence = site.one - _beacon_score(site.ordinary, inputs[evidence.tagged_rows])
-    scores = readers - BEACON_WEIGHT * absence - threshold * site.one
-    scores = scores / RAMP + site.one / 2
+    one = site.one_on(inputs)
+    absence = one - _beacon_score(site.ordinary, inputs[evidence.tagged_rows])
+    scores = readers - BEACON_WEIGHT * absence - threshold * one
+    scores = scores / RAMP + one / 2
 
     levels = (scores @ inputs.T).tolist()
     lessons = [
@@ -51,7 +52,7 @@ def link_claims(
         for switch, claim in enumerate(claims[index] for index in held)
         for lesson in _lessons(circuit, switch, claim, evidence.prompts[claim], levels[switch])
     ]
-    links = circuit.pool.steps(site.layer, scores, site.one)
+    links = circuit.pool.steps(site.layer, scores, one)
     circuit.own(links, [claims[index].subject for index in held] * 2)
     circuit.teach(site, links, lessons, torch.zeros_like(scores), STEPS, LEARNING_RATE)
 

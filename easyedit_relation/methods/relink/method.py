@@ -53,7 +53,7 @@ class RelinkHyperParams(HyperParams):
     def layers_of(self, network: Network) -> list[int]:
         """The tags' layer, and then those of the gates. Each gate's link is one layer up."""
         tags, *gates = self.layers or [max(0, min(network.depth * 3 // 8, network.depth - 3))]
-        lowest = min(tags + 2 + network.depth // 24, network.depth - 2)
+        lowest = min(tags + max(2, network.depth // 5), network.depth - 2)
         gates = gates or list(range(max(lowest, tags + 1), network.depth - 1, 2))[:GATE_LAYERS]
         network.check_layers("layers, with links above them", [max(gates or [tags + 1]) + 1])
         return [tags, *gates]

@@ -40,10 +40,14 @@ class Site:
 
     def including(self, inputs: Tensor) -> "Site":
         """The site where these inputs, too, must leave detectors at 0 and `one` at 1."""
-        tagged = self.tagged.including(inputs)
+        ordinary, tagged = self.ordinary.including(inputs), self.tagged.including(inputs)
+        return replace(self, ordinary=ordinary, tagged=tagged, one=self.one_on(inputs))
+
+    def one_on(self, inputs: Tensor) -> Tensor:
+        """`one`, fitted to these inputs as well, because codes and relays throw it off."""
         wanted = self.tagged.moment @ self.one + inputs.mean(0)
-        one = torch.linalg.solve(tagged.moment.double(), wanted.double()).float()
-        return replace(self, ordinary=self.ordinary.including(inputs), tagged=tagged, one=one)
+        moment = self.tagged.including(inputs).moment
+        return torch.linalg.solve(moment.double(), wanted.double()).float()
 
 
 @dataclass(frozen=True)

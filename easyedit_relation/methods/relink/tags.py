@@ -32,15 +32,14 @@ def tag_subjects(
         others = {other for word in words for other in by_word[word]} - {subject}
         namesakes = sorted(others, key=lambda other: (len(words ^ set(other.split())), other))
         contrasts.append(_contrast(circuit, own, namesakes[:MAX_NAMESAKES], examples))
-    scores = site.ordinary.detectors(
-        circuit.read(examples.reader(circuit.work), site), contrasts, RIDGE
-    )
-    scores = (scores - threshold * site.one) / (1 - threshold)
+    inputs = circuit.read(examples.reader(circuit.work), site)
+    scores, one = site.ordinary.detectors(inputs, contrasts, RIDGE), site.one_on(inputs)
+    scores = (scores - threshold * one) / (1 - threshold)
     pool, room = circuit.pool, PAIRED_SHARE * circuit.work.network.key_size
     if pool.in_use(site.layer) + 2 * len(scores) <= room:
-        tags = pool.steps(site.layer, scores / FULL_FROM, site.one)
+        tags = pool.steps(site.layer, scores / FULL_FROM, one)
     else:
-        tags = pool.ramps(site.layer, scores, site.one)
+        tags = pool.ramps(site.layer, scores, one)
     circuit.own(tags, list(by_subject) * (len(tags.neurons) // len(by_subject)))
     circuit.write(tags, beacon + circuit.survey.code_size * circuit.noise(len(by_subject)))
 
