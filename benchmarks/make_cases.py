@@ -18,13 +18,13 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("counterfact", nargs="+", type=Path, help="files in EasyEdit's flat format")
     parser.add_argument("--model", required=True)
-    parser.add_argument("--split", choices=["tune", "final"], required=True)
+    parser.add_argument("--group", choices=["first", "second"], required=True)
     parser.add_argument("--size", type=int, default=100)
     parser.add_argument("--any-facts", action="store_true", help="known to the model or not")
     parser.add_argument("--out", type=Path, required=True)
     args = parser.parse_args()
 
-    wordings = yaml.safe_load(Path(__file__).with_name("wordings.yaml").read_text())[args.split]
+    wordings = yaml.safe_load(Path(__file__).with_name("wordings.yaml").read_text())[args.group]
     records = [record for path in args.counterfact for record in json.loads(path.read_text())]
     editor = RelationEditor(args.model)
     network, prompter = editor.hparams.open(editor.model, editor.tokenizer)

@@ -27,17 +27,17 @@ def main():
     model, tokenizer, hparams = editor.model, editor.tokenizer, editor.hparams
     tokenizer.pad_token = tokenizer.eos_token
 
+    start = time.perf_counter()
     with editor.workspace() as work:
-        start = time.perf_counter()
         ours = editor.scorer.observe(work.network, work.prompter, list(cases), seed=0)
-        fast, start = time.perf_counter() - start, time.perf_counter()
-        theirs = [
-            quality(
-                model, args.model, hparams, tokenizer, request, hparams.device, test_generation=True
-            )
-            for request in cases.host_requests()
-        ]
-        slow = time.perf_counter() - start
+    fast, start = time.perf_counter() - start, time.perf_counter()
+    theirs = [
+        quality(
+            model, args.model, hparams, tokenizer, request, hparams.device, test_generation=True
+        )
+        for request in cases.host_requests()
+    ]
+    slow = time.perf_counter() - start
     print(f"{len(cases)} records: EasyEdit {slow:.1f} s, ours {fast:.1f} s, {slow / fast:.1f}x")
     pairs = list(zip(ours, theirs, strict=True))
     for name, key in (("edit_success", "rewrite_acc"), ("rephrase_success", "rephrase_acc")):

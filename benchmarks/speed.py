@@ -15,19 +15,19 @@ from pathlib import Path
 
 import torch
 
-from easyedit_relation import RelationEditor, apply_spaedit_to_model, read_cases, register
+from easyedit_relation import RelationEditor, apply_to_model, read_cases, register
 from easyedit_relation.engine.memory import PeakMemory
 from easyedit_relation.host.access import need
 from easyedit_relation.host.value_drivers import AlphaEditDriver
 
 HOST = "EasyEdit's AlphaEdit"
+EXACT = {"v_prefixes_per_step": None, "precision": "float32"}
+#: Each has a method and its settings.
 CONTENDERS = {
-    HOST: {},
-    "SPaEdit, shipped YAML": {},
-    "SPaEdit, every prefix at every step, float32": {
-        "v_prefixes_per_step": None,
-        "precision": "float32",
-    },
+    HOST: ("easyedit:AlphaEdit", {}),
+    "SPaEdit, shipped YAML": ("spaedit", {}),
+    "SPaEdit, every prefix at every step, float32": ("spaedit", EXACT),
+    "Relink, both prompts": ("relink", {}),
 }
 
 
@@ -61,21 +61,20 @@ def main():
 def measure(name, args):
     register()
     logging.disable(logging.WARNING)
-    method = "easyedit:AlphaEdit" if name == HOST else "spaedit"
-    editor = RelationEditor(args.model, method, mom2_dataset=args.corpus, **CONTENDERS[name])
-    runs = []
+    method, settings = CONTENDERS[name]
+    editor = RelationEditor(args.model, method, mom2_dataset=args.corpus, **settings)
+    runs, forgets = [], editor.hparams.forgets
     with ExitStack() as patches:
         editor.prepare()
         hparams = host_settings(editor, patches) if name == HOST else editor.hparams
         apply = (
-            need("models.alphaedit:apply_AlphaEdit_to_model")
-            if name == HOST
-            else apply_spaedit_to_model
+            need("models.alphaedit:apply_AlphaEdit_to_model") if name == HOST else apply_to_model
         )
         for count in args.edits:
             cases = read_cases(args.cases, limit=count)
             requests = [
                 {"prompt": case.new_prompt, "subject": case.subject, "target_new": case.object}
+                | ({"old_prompt": case.old_prompt} if forgets else {})
                 for case in cases
             ]
             hparams.batch_size = count

@@ -34,6 +34,7 @@ def main():
     parser.add_argument("--runs", nargs="+", default=list(RUNS), choices=RUNS, metavar="RUN")
     parser.add_argument("--scored", type=int, default=40, help="samples of each set")
     parser.add_argument("--epochs", type=float, help="the most; default: the method's own limit")
+    parser.add_argument("--twin", action="store_true", help="also score the retain-only model")
     parser.add_argument("--batch-size", type=int, default=8)
     args = parser.parse_args()
     logging.disable(logging.WARNING)
@@ -50,7 +51,7 @@ def main():
         "retain_model": str(args.models / "twin"),
     }
     print("| model |", " | ".join(METRICS), "| steps | seconds | direction's share |")
-    if "DOGE" in args.runs:
+    if args.twin:
         print(row("retain only", Unlearner(args.models / "twin").evaluate(**sets).before))
     scores = {}
     for name in args.runs:

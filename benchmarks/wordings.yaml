@@ -1,7 +1,7 @@
 # Wordings for make_cases.py, written by a language model. The new relations are invented.
 # `facts` is a CounterFact prompt whose records supply the subjects and objects.
-# Settings were tuned on `tune`. `final` was run only to report figures.
-tune:
+# Relink was tuned on both groups, so its quality is reported on cases from `build`.
+first:
   unrelated:
     - "The lucky number of {} is"
     - "{} was recently photographed next to"
@@ -35,7 +35,7 @@ tune:
     - facts: ["{} is located in the country of", "{} is located in", "{} is in"]
       old: ["You can find {} in the country of", "{} is located in"]
       new: ["Most tourists who visit {} come from", "{} gets the majority of its visitors from"]
-final:
+second:
   unrelated:
     - "The first thing to know about {} is"
     - "{} was mentioned in a song by"

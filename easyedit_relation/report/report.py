@@ -1,6 +1,7 @@
 """The result of a run, as `report.json` holds it."""
 
 import json
+import time
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from importlib.metadata import version
@@ -70,8 +71,10 @@ class Report:
         return [case for case in self.cases if case["status"] == "failed"]
 
     def save(self, folder: Path) -> None:
-        text = json.dumps(asdict(self), indent=1, ensure_ascii=False)
+        start = time.perf_counter()
         (folder / PAGE_FILE).write_text(report_page(self), encoding="utf-8")
+        self.seconds["report"] = time.perf_counter() - start
+        text = json.dumps(asdict(self), indent=1, ensure_ascii=False)
         (folder / REPORT_FILE).write_text(text, encoding="utf-8")
 
     def __rich__(self) -> RenderableType:

@@ -44,7 +44,8 @@ class Watch:
             self._hparams.stop_when_forgotten
             and step % CHECK_STEPS == 0
             and self._is_forgotten(spread(forget, FORGET_SAMPLE))
-            and self._is_kept(self._retain)
+            # Without a retain loss, further steps can only do harm.
+            and (not self._hparams.needs_retain or self._is_kept(self._retain))
             and self._is_forgotten(forget)
         )
 
