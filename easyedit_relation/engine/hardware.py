@@ -55,5 +55,6 @@ def fast_products(modules: Iterable[nn.Module], precision: Precision) -> Iterato
         if wanted and matrices[0].dtype == torch.float32:
             for matrix in matrices:
                 stack.enter_context(swapped(matrix, "data", matrix.data.bfloat16()))
-            stack.enter_context(torch.autocast(device.type, torch.bfloat16))
+            # Its cache would hold on to the first value of a tensor that is being trained.
+            stack.enter_context(torch.autocast(device.type, torch.bfloat16, cache_enabled=False))
         yield

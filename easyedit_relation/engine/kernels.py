@@ -21,11 +21,10 @@ PREFER_ONEDNN = (
 
 def linear(inputs: Tensor, matrix: Tensor, bias: Tensor | None = None) -> Tensor:
     """`torch.nn.functional.linear`."""
-    plain_float32 = inputs.dtype == matrix.dtype == torch.float32 and not torch.is_autocast_enabled(
-        "cpu"
-    )
+    in_float32 = inputs.dtype == matrix.dtype == torch.float32
     trained = matrix.requires_grad or (bias is not None and bias.requires_grad)
-    if PREFER_ONEDNN and inputs.is_cpu and inputs.numel() and plain_float32 and not trained:
+    suitable = PREFER_ONEDNN and inputs.is_cpu and in_float32 and inputs.numel()
+    if suitable and not trained and not torch.is_autocast_enabled("cpu"):
         return _FrozenLinear.apply(inputs, matrix, bias)
     return nn.functional.linear(inputs, matrix, bias)
 

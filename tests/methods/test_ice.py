@@ -161,3 +161,16 @@ def test_the_authors_names_and_keys_load(alg_name, tmp_path):
     path.write_text(f"alg_name: {alg_name}\nlr: 7e-4\nprint_kl: True\ngrad_norm_constraint: 5e-4")
     assert ICEHyperParams.from_hparams(path).alg_name == "ICE-FT"
     assert hparams_for("ice", "gpt2", path).lr == 7e-4
+
+
+@pytest.mark.parametrize("lora_rank", [None, 2])
+def test_training_in_bfloat16_follows_training_in_float32(lora_rank, model, tokenizer):
+    def losses(precision):
+        settings = {"num_steps": 6, "lr": 2e-2, "norm_constraint": False, "lora_rank": lora_rank}
+        hparams = quick("ice", precision=precision, max_new_tokens=1, **settings)
+        trainer = ICETrainer(model, tokenizer, REQUESTS, hparams)
+        trainer.train()
+        return trainer.losses
+
+    exact = losses("float32")
+    assert exact[-1] < 0.9 * exact[0] and losses("bfloat16") == pytest.approx(exact, rel=0.03)
