@@ -22,8 +22,8 @@ def main():
     parser.add_argument("authors", type=Path, help="a checkout of bigai-ai/ICE")
     parser.add_argument("cases", type=Path)
     parser.add_argument("--model", default="openai-community/gpt2")
-    parser.add_argument("--edits", type=int, default=2)
-    parser.add_argument("--steps", type=int, default=10)
+    parser.add_argument("--edits", type=int, default=1)
+    parser.add_argument("--steps", type=int, default=25)
     parser.add_argument(
         "--contexts", type=int, nargs="+", default=[0, 5], help="0: the fact itself"
     )

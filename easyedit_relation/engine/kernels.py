@@ -25,7 +25,8 @@ def linear(inputs: Tensor, matrix: Tensor, bias: Tensor | None = None) -> Tensor
     trained = matrix.requires_grad or (bias is not None and bias.requires_grad)
     suitable = PREFER_ONEDNN and inputs.is_cpu and in_float32 and inputs.numel()
     if suitable and not trained and not torch.is_autocast_enabled("cpu"):
-        return _FrozenLinear.apply(inputs, matrix, bias)
+        rows = _FrozenLinear.apply(inputs.flatten(0, -2), matrix, bias)
+        return rows.unflatten(0, inputs.shape[:-1])
     return nn.functional.linear(inputs, matrix, bias)
 
 

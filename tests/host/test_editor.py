@@ -104,7 +104,7 @@ def test_our_token_accuracies_are_the_hosts(host_editor):
         }
         for subject in ("Ur", "Brill", "Corfe")
     ]
-    host = host_editor("ft-m", lr=0.02, norm_constraint=False, num_steps=6)
+    host = host_editor("ft-m", lr=0.02, norm_constraint=False, num_steps=40)
     metrics, model, _ = call(host, "batch_edit", facts, sequential_edit=True)
     ours = RelationEditor(model, tokenizer=host.tok, generation_tokens=0).evaluate(facts).cases
     for case, metric in zip(ours, metrics, strict=True):
@@ -118,7 +118,7 @@ def test_our_token_accuracies_are_the_hosts(host_editor):
 def test_context_reaches_the_method_and_the_hosts_hooks_are_used(
     host_editor, easyeditor, monkeypatch
 ):
-    editor, nethook = host_editor("spaedit"), need("util.nethook")
+    editor, nethook = host_editor("ice"), need("util.nethook")
     traced, close = [], nethook.TraceDict.close
     monkeypatch.setattr(nethook.TraceDict, "close", lambda self: traced.append(close(self)))
     editor.edit("Ur is in", "Peru", subject="ur", context=["Ur moved."], sequential_edit=True)

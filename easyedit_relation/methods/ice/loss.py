@@ -124,9 +124,9 @@ class Group:
         if not self.samples:
             log_probs, divergence = network.logits(hidden).log_softmax(1), hidden.new_zeros(())
         else:
-            targets = self._targets(change, memory, hidden.detach()[self.end_rows], step)
+            targets, nodes, states = self._sample(change, memory, hidden.detach(), step)
             with change.applied():
-                later = self._continue([s.plain for s in self.samples], self.continuations, memory)
+                later = self._upper(nodes, states, memory, self.recipe.max_new_tokens - 1)
             # One product with the head, which is the largest matrix, serves both terms.
             log_probs = network.logits(torch.cat([hidden, later])).log_softmax(1)
             following = log_probs[len(hidden) :].view(len(self.samples), -1, log_probs.shape[1])
@@ -140,42 +140,54 @@ class Group:
         return surprisals @ self.weights + self.recipe.ice_weight * divergence, excess.max()
 
     @torch.no_grad()
-    def _targets(self, change: Change, memory: Memory, ends: Tensor, step: int) -> Tensor:
-        """Sample continuations, and give the contextual log-probabilities along them."""
-        recipe, network = self.recipe, self.network
+    def _sample(
+        self, change: Change, memory: Memory, hidden: Tensor, step: int
+    ) -> tuple[Tensor, list[int], Tensor]:
+        """Sample continuations, and give the contextual log-probabilities along them.
+
+        Also gives their nodes on the plain side, and those nodes' states below the edited layers.
+        """
+        recipe, count, ends = self.recipe, len(self.samples), hidden[self.end_rows]
         if recipe.static_target:
             memory, ends = self.constant, self.original_ends
-        # The plain side is followed too where it is the one that is sampled from.
-        sides = 1 if recipe.sample_with_context else 2
-        tips = [s.contextual for s in self.samples] + [s.plain for s in self.samples] * (sides - 1)
-        sampling, targets = Sampling(0, recipe.top_k, recipe.temperature), []
-        hidden = ends[:sides].flatten(0, 1)
+        # The plain side is followed to the top only where it is the one that is sampled from.
+        followed = count if recipe.sample_with_context else 2 * count
+        tips = [s.contextual for s in self.samples] + [s.plain for s in self.samples]
+        sampling, hidden = Sampling(0, recipe.top_k, recipe.temperature), ends.flatten(0, 1)
+        targets, nodes, states = [], [], self.states.new_empty(count, 0, hidden.shape[1])
         with nullcontext() if recipe.static_target else change.applied():
             for place in range(recipe.max_new_tokens):
-                logits = network.logits(hidden).unflatten(0, (sides, -1))
-                targets.append(logits[0].log_softmax(1))
+                logits = self.network.logits(hidden[:followed])
+                targets.append(logits[:count].log_softmax(1))
                 if place == recipe.max_new_tokens - 1:
                     break
                 if step % recipe.target_update_interval == 0:
                     draws = self._tensor([sample.random.random() for sample in self.samples])
-                    self.continuations[:, place] = choose(logits[-1], sampling, draws)
-                first = len(self.tree)
-                tokens = self.continuations[:, place, None].repeat(sides, 1)
-                hidden = self._continue(tips, tokens, memory, remember=True)
-                tips = list(range(first, len(self.tree)))
-        return torch.stack(targets, 1)
+                    self.continuations[:, place] = choose(logits[-count:], sampling, draws)
+                tips, below = self._extend(tips, self.continuations[:, place].tolist() * 2)
+                hidden = self._upper(tips[:followed], below[:followed], memory, 1, remember=True)
+                nodes.append(tips[count:])
+                states = torch.cat([states, below[count:, None]], 1)
+        by_sample = [node for own in zip(*nodes, strict=True) for node in own]
+        return torch.stack(targets, 1), by_sample, states.flatten(0, 1)
 
-    def _continue(
-        self, tips: Sequence[int], tokens: Tensor, memory: Memory, remember: bool = False
+    def _extend(self, tips: list[int], tokens: list[int]) -> tuple[list[int], Tensor]:
+        """A new node after each tip, and its state below the edited layers."""
+        pairs = zip(tips, tokens, strict=True)
+        nodes = [self.tree.add([token], tip, owner=len(self.tree))[0] for tip, token in pairs]
+        pack = Pack(self.network, self.tree, nodes, self.constant, remember=True, row_length=1)
+        # So few tokens would not repay casting these layers.
+        with torch.autocast(self.network.device.type, enabled=False):
+            return nodes, pack.run(pack.embeddings, range(self.upper.start))
+
+    def _upper(
+        self, nodes: list[int], states: Tensor, memory: Memory, length: int, remember: bool = False
     ) -> Tensor:
-        """The last layer's states of a row of new tokens after each tip."""
-        first, length = len(self.tree), tokens.shape[1]
-        if not length:
-            return self.states[:0]
-        for tip, row in zip(tips, tokens.tolist(), strict=True):
-            self.tree.add(row, tip, owner=len(self.tree))
-        pack = Pack(self.network, self.tree, range(first, len(self.tree)), memory, remember, length)
-        return pack.run(pack.embeddings, range(self.network.depth))
+        """The last layer's states of rows of new nodes."""
+        if not nodes:
+            return states
+        pack = Pack(self.network, self.tree, nodes, memory, remember, length)
+        return pack.run(states, self.upper)
 
     def _tensor(self, values: Sequence[Any]) -> Tensor:
         return torch.tensor(values, device=self.network.device)

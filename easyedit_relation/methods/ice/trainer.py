@@ -52,7 +52,8 @@ class ICETrainer:
         optimiser = torch.optim.Adam(
             parameters, hparams.lr, weight_decay=hparams.weight_decay, fused=True
         )
-        with network.frozen(), fast_products([network.blocks, network.head], hparams.precision):
+        upper = [*network.blocks[hparams.layers_of(network)[0] :], network.head]
+        with network.frozen(), fast_products(upper, hparams.precision):
             for step in progress(range(hparams.num_steps), "Training"):
                 optimiser.zero_grad()
                 loss, worst = self.backward(step).tolist()

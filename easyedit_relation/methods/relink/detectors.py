@@ -54,6 +54,16 @@ class Background:
     def including(self, inputs: Tensor) -> "Background":
         return Background(self.moment + mean_moment(inputs))
 
+    def shrunk(self, variance: Tensor) -> "Background":
+        """As if noise of that variance came with every input."""
+        return Background(self.moment + variance * torch.eye(len(self.moment)).to(self.moment))
+
+    def presence(self, inputs: Tensor) -> Tensor:
+        """Weights that score 1 on inputs like these, and 0 on the background."""
+        moment = self.including(inputs).moment
+        weights = torch.linalg.solve(moment.double(), inputs.mean(0).double()).float()
+        return weights / (inputs @ weights).mean()
+
     def regressions(self, examples: Tensor, wishes: Sequence[Sequence[Wish]]) -> Tensor:
         """For each list of wishes, the w that minimises their weighted squared errors plus w'Mw."""
 

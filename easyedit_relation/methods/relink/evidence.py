@@ -76,7 +76,7 @@ class Evidence:
             # The same prompts without the tag, so that the subject's own looks do not count.
             contrasts.append((rows, [count + row for row in rows]))
         examples = torch.cat([self.inputs, self._untagged])
-        return self._circuit.survey.gates.tagged.detectors(examples, contrasts, CODE_RIDGE)
+        return self._circuit.survey.codes.detectors(examples, contrasts, CODE_RIDGE)
 
     def wordings(self) -> dict[Claim, Tensor]:
         """Weights that score about 1 on each claim's wording, and 0 on its subject's others."""
@@ -148,6 +148,8 @@ class Evidence:
             {add(encoded.prompt): encoded for encoded in circuit.tagged(claim, wordings)}
             for wordings in ([*alike, opened], [*unlike, replace(opened, after=", and")])
         )
+        # A code is at its strongest on the tag's own token, where no other detector may take it up.
+        add(circuit.encode(claim, opened).up_to("subject_last"))
         first = next(iter(on.values()))
         answer = first.answer if claim.holds else ()
         said = [add(first.prompt + answer[: n + 1]) for n in range(len(answer))]

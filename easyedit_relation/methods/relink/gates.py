@@ -16,6 +16,8 @@ from .lessons import Lesson
 
 #: A gate is wholly open from this score of its subject on, and shuts so steeply below.
 OPEN_FROM, STEEPNESS = 0.62, 7.0
+#: How much the beacon counts, which keeps a gate shut in text that is unlike any surveyed.
+BEACON_WEIGHT = 0.25
 #: An eraser is so far on in all text about its subject.
 ERASER_REST = 0.75
 #: Sizes and rates are relative to the hidden state.
@@ -32,7 +34,8 @@ def open_gates(
     """
     site, one = circuit.survey.gates, circuit.survey.gates.one_on(evidence.inputs)
     subjects = list(dict.fromkeys(claim.subject for claim in claims))
-    presence = STEEPNESS * (evidence.subjects(subjects) - OPEN_FROM * one)
+    absence = one - site.ordinary.presence(evidence.inputs[evidence.tagged_rows])
+    presence = STEEPNESS * (evidence.subjects(subjects) - BEACON_WEIGHT * absence - OPEN_FROM * one)
     wordings = evidence.wordings()
     signals = torch.stack(
         [_signal(claim, evidence.about[claim.subject], wordings, one, rivalry) for claim in claims]

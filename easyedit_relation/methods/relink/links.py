@@ -4,11 +4,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import torch
-from torch import Tensor
 
 from .circuit import Circuit
 from .claims import Claim
-from .detectors import Background, Wish
+from .detectors import Wish
 from .evidence import Evidence, Prompts
 from .gates import open_gates
 from .lessons import Lesson
@@ -42,7 +41,7 @@ def link_claims(
         wishes.append([relay, *(Wish(r, signal[r], 0.05) for own in siblings for r in own.tagged)])
     readers = site.tagged.including(inputs).regressions(examples, wishes)
     one = site.one_on(inputs)
-    absence = one - _beacon_score(site.ordinary, inputs[evidence.tagged_rows])
+    absence = one - site.ordinary.presence(inputs[evidence.tagged_rows])
     scores = readers - BEACON_WEIGHT * absence - threshold * one
     scores = scores / RAMP + one / 2
 
@@ -55,13 +54,6 @@ def link_claims(
     links = circuit.pool.steps(site.layer, scores, one)
     circuit.own(links, [claims[index].subject for index in held] * 2)
     circuit.teach(site, links, lessons, torch.zeros_like(scores), STEPS, LEARNING_RATE)
-
-
-def _beacon_score(ordinary: Background, tagged: Tensor) -> Tensor:
-    """Weights that score 1 after any tagged subject, and 0 in ordinary text."""
-    moment = ordinary.including(tagged).moment
-    weights = torch.linalg.solve(moment.double(), tagged.mean(0).double()).float()
-    return weights / (tagged @ weights).mean()
 
 
 def _lessons(

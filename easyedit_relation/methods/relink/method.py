@@ -20,7 +20,7 @@ from .evidence import Evidence
 from .links import link_claims
 from .mending import failing, mend
 from .neurons import NeuronPool, input_modules
-from .survey import Survey, lexicon_of, survey_of
+from .survey import Site, Survey, lexicon_of, survey_of
 from .tags import tag_subjects
 from .wordings import Writer
 
@@ -141,8 +141,7 @@ def _beside(work: Workspace, survey: Survey, made: Sequence[Claim]) -> Survey:
     chosen = random.Random(0).sample(made, min(len(made), EARLIER_CLAIMS))
     reader = LayerReader(work.network, [work.prompter.encode(c.prompt).prompt for c in chosen])
     reader.settle(survey.gates.layer)
-    gates, links = (
-        site.including(reader.inputs(site.layer, input_modules(work.network, site.layer)[0]))
-        for site in (survey.gates, survey.links)
-    )
-    return replace(survey, gates=gates, links=links)
+    sites = (survey.gates, survey.links)
+    inputs = [reader.inputs(s.layer, input_modules(work.network, s.layer)[0]) for s in sites]
+    gates, links = map(Site.including, sites, inputs)
+    return replace(survey, gates=gates, links=links, codes=survey.codes.including(inputs[0]))

@@ -15,11 +15,11 @@ from .detectors import Background, constant_one, mean_moment
 from .neurons import input_modules
 from .wordings import Lexicon, Writer
 
-#: Half of the background is as short as prompts are. The rest is long, because a detector that
-#: had never seen late positions would fire on them.
-SHORT_TOKENS, LONG_TOKENS = 12, 1024
-#: Added to the diagonal under a wording's detector, in units of a typical input's variance.
-#: Directions that prompts hardly use tell its rewordings apart, but not real paraphrases.
+#: Some of the background is as short as prompts are. So many times as much is long, because a
+#: detector that had never seen late positions would fire on them.
+SHORT_TOKENS, LONG_TOKENS, LONG_SHARE = 12, 1024, 2
+#: Added to the diagonal under the gates' detectors, in units of a typical input's variance.
+#: Directions that the survey hardly saw tell examples apart, but are noise in real text.
 SHRINKAGE = 0.45
 ORDINARY_SHARE = 0.2
 _ROLES = ("tags", "gates", "links")
@@ -59,6 +59,8 @@ class Survey:
     code_size: Tensor
     #: What a wording must stand out from: other prompts about tagged subjects, above all.
     asides: Background
+    #: What a subject's code must stand out from.
+    codes: Background
 
 
 def lexicon_of(statistics: Statistics) -> Lexicon:
@@ -97,10 +99,12 @@ def survey_of(
         )
         sites.append(Site(layer, Background(ordinary), Background(ordinary + tagged), one, scale))
     tags, gates, links = sites
-    asides = found["gates.tagged"] + ORDINARY_SHARE * gates.ordinary.moment
-    asides.diagonal().add_(SHRINKAGE * found["gates.spread"])
+    asides = Background(found["gates.tagged"] + ORDINARY_SHARE * gates.ordinary.moment)
+    asides, codes = (
+        own.shrunk(SHRINKAGE * found["gates.spread"]) for own in (asides, gates.tagged)
+    )
     code_size = CODE_SHARE * beacon_size * tags.scale
-    return Survey(tags, gates, links, found["beacon"], code_size, Background(asides))
+    return Survey(tags, gates, links, found["beacon"], code_size, asides, codes)
 
 
 def _measure(
@@ -144,6 +148,7 @@ def _ordinary_inputs(
 
 def _background_texts(passages: list[Tokens], window: int) -> list[Tokens]:
     short = [passage[:SHORT_TOKENS] for passage in passages]
-    running = tuple(chain(*(passage[1:] for passage in passages)))[: sum(map(len, short))]
+    running = tuple(chain(*(passage[1:] for passage in passages)))
+    running = running[: LONG_SHARE * sum(map(len, short))]
     length, first = min(LONG_TOKENS, window) - 1, passages[0][:1]
     return short + [first + running[i : i + length] for i in range(0, len(running), length)]

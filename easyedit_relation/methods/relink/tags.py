@@ -6,10 +6,10 @@ from collections.abc import Collection, Sequence
 from .circuit import Circuit, Examples
 from .claims import Claim
 from .detectors import Contrast
-from .wordings import Wording
+from .wordings import Wording, nearest_tokens
 
 RIDGE = 200.0
-MAX_NAMESAKES = 6
+MAX_NAMESAKES, SIMILAR_ENDINGS = 6, 12
 #: A pair of neurons gives a tag the same strength in every context where it is at least this far
 #: on. That is worth their room until they fill this share of the layer.
 FULL_FROM, PAIRED_SHARE = 0.55, 0.15
@@ -27,11 +27,14 @@ def tag_subjects(
             by_word[word].add(subject)
 
     examples, contrasts = Examples(), []
-    for subject, own in by_subject.items():
+    embeddings = circuit.work.network.model.get_input_embeddings().weight
+    ends = [circuit.work.prompter.plain(f" {subject}")[-1] for subject in by_subject]
+    similar = nearest_tokens(embeddings, ends, SIMILAR_ENDINGS)
+    for (subject, own), endings in zip(by_subject.items(), similar, strict=True):
         words = set(subject.split())
         others = {other for word in words for other in by_word[word]} - {subject}
         namesakes = sorted(others, key=lambda other: (len(words ^ set(other.split())), other))
-        contrasts.append(_contrast(circuit, own, namesakes[:MAX_NAMESAKES], examples))
+        contrasts.append(_contrast(circuit, own, namesakes[:MAX_NAMESAKES], endings, examples))
     inputs = circuit.read(examples.reader(circuit.work), site)
     scores, one = site.ordinary.detectors(inputs, contrasts, RIDGE), site.one_on(inputs)
     scores = (scores - threshold * one) / (1 - threshold)
@@ -45,9 +48,13 @@ def tag_subjects(
 
 
 def _contrast(
-    circuit: Circuit, claims: Sequence[Claim], namesakes: Sequence[str], examples: Examples
+    circuit: Circuit,
+    claims: Sequence[Claim],
+    namesakes: Sequence[str],
+    similar: list[int],
+    examples: Examples,
 ) -> Contrast:
-    """The subject in several contexts, against names that share its start or its end."""
+    """The subject in several contexts, against names that share or resemble a part of it."""
     prompter, writer, claim = circuit.work.prompter, circuit.writer, claims[0]
     wordings = [
         *(each.wording for each in claims),
@@ -70,4 +77,9 @@ def _contrast(
         lookalikes += [lead + other, own[:-1] + prompter.plain(" " + writer.name())[-1:]]
         endings = (own[-n:] for n in (1, last_word) if n < len(encoded.subject))
         lookalikes += [lead + other[:2] + ending for ending in endings]
+    # "English" is not "England", though "england" is.
+    spelling = prompter.decode(own[-1:]).strip().lower()
+    lookalikes += [
+        (*own[:-1], t) for t in similar if prompter.decode([t]).strip().lower() != spelling
+    ]
     return on, [row for row in map(examples.add, lookalikes) if row not in on]

@@ -49,6 +49,12 @@ class Wording:
         return [word for word in self.words if word not in FUNCTION_WORDS and len(word) > 1]
 
 
+def nearest_tokens(embeddings: Tensor, tokens: list[int], count: int) -> list[list[int]]:
+    table = embeddings.float()
+    table = normalize(table - table.mean(0))
+    return (table[tokens] @ table.T).topk(count).indices.tolist()
+
+
 class Lexicon:
     """Words and names from ordinary text, and words that the model embeds close together."""
 
@@ -65,10 +71,8 @@ class Lexicon:
         tokens = {w: prompter.plain(f" {w}") for w in words if w not in self._similar}
         if not tokens:
             return
-        table = embeddings.float()
-        table = normalize(table - table.mean(0))
-        nearest = (table[[ids[0] for ids in tokens.values()]] @ table.T).topk(3 * SIMILAR_WORDS)
-        for (word, ids), row in zip(tokens.items(), nearest.indices.tolist(), strict=True):
+        nearest = nearest_tokens(embeddings, [ids[0] for ids in tokens.values()], 3 * SIMILAR_WORDS)
+        for (word, ids), row in zip(tokens.items(), nearest, strict=True):
             texts = (prompter.decode([token]).strip() for token in row if len(ids) == 1)
             found = [text for text in texts if re.fullmatch("[a-z]{3,}", text) and text != word]
             self._similar[word] = list(dict.fromkeys(found))[:SIMILAR_WORDS]
