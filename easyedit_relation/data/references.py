@@ -3,6 +3,9 @@
 import json
 from collections import defaultdict
 from dataclasses import dataclass
+from typing import Annotated
+
+from pydantic import Field
 
 from .files import PathLike, read_records
 from .records import Record, fields_of
@@ -15,7 +18,7 @@ MAX_REFERENCE_BYTES = 2 * 2**30
 
 class _Reference(Record):
     target: Name
-    text: str
+    text: Annotated[str, Field(min_length=1)]
 
 
 class _Sample(Record):

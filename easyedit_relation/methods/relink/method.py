@@ -43,7 +43,7 @@ class RelinkHyperParams(HyperParams):
 
     alg_name: str = "Relink"
     beacon_size: PositiveFloat = 1.0
-    subject_threshold: Annotated[float, Field(gt=0, lt=1)] = 0.62
+    subject_threshold: Annotated[float, Field(gt=0, lt=1)] = 0.59
     wording_threshold: Fraction = 0.31
     rivalry: NonNegativeFloat = 0.5
     num_steps: PositiveInt = 24

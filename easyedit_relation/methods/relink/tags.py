@@ -8,11 +8,11 @@ from .claims import Claim
 from .detectors import Contrast
 from .wordings import Wording, nearest_tokens
 
-RIDGE = 200.0
+RIDGE, WEAK = 200.0, 0.88
 MAX_NAMESAKES, SIMILAR_ENDINGS = 6, 12
 #: A pair of neurons gives a tag the same strength in every context where it is at least this far
 #: on. That is worth their room until they fill this share of the layer.
-FULL_FROM, PAIRED_SHARE = 0.55, 0.15
+FULL_FROM, PAIRED_SHARE = 0.5, 0.15
 
 
 def tag_subjects(
@@ -36,7 +36,13 @@ def tag_subjects(
         namesakes = sorted(others, key=lambda other: (len(words ^ set(other.split())), other))
         contrasts.append(_contrast(circuit, own, namesakes[:MAX_NAMESAKES], endings, examples))
     inputs = circuit.read(examples.reader(circuit.work), site)
-    scores, one = site.ordinary.detectors(inputs, contrasts, RIDGE), site.one_on(inputs)
+    first, one = site.ordinary.detectors(inputs, contrasts, RIDGE), site.one_on(inputs)
+    # A context that scores low counts twice in a second fit.
+    contrasts = [
+        (on + [row for row in on if found[row] < WEAK], off)
+        for (on, off), found in zip(contrasts, (first @ inputs.T).tolist(), strict=True)
+    ]
+    scores = site.ordinary.detectors(inputs, contrasts, RIDGE)
     scores = (scores - threshold * one) / (1 - threshold)
     pool, room = circuit.pool, PAIRED_SHARE * circuit.work.network.key_size
     if pool.in_use(site.layer) + 2 * len(scores) <= room:

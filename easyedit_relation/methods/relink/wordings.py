@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
@@ -50,9 +51,11 @@ class Wording:
 
 
 def nearest_tokens(embeddings: Tensor, tokens: list[int], count: int) -> list[list[int]]:
-    table = embeddings.float()
-    table = normalize(table - table.mean(0))
-    return (table[tokens] @ table.T).topk(count).indices.tolist()
+    centre = embeddings.mean(0).float()
+    queries = normalize(embeddings[tokens] - centre)
+    # In parts, because a large model's table takes gigabytes in float32.
+    cosines = [queries @ normalize(part - centre).T for part in embeddings.split(8192)]
+    return torch.cat(cosines, 1).topk(count).indices.tolist()
 
 
 class Lexicon:
