@@ -10,16 +10,13 @@ from itertools import chain, islice, zip_longest
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
-from ..data.cases import RelationCase
 from ..data.errors import InputError
-from ..data.files import PathLike, read_records, user_cache
-from ..data.requests import naming
+from ..data.files import PathLike, user_cache
 from .candidates import Candidate, Kind, from_model, from_table
 from .collect import Drop, Fact, collect
 from .filters import Structure, known_by, paraphrases, sound, verified
 from .output import Built
 from .relations import Table, fill
-from .review import SHOWN, read_verdicts
 from .speakers import LocalSpeaker, ServerSpeaker, Speaker
 
 Item = TypeVar("Item")
@@ -186,28 +183,3 @@ class Builder:
             "neighbours": [{"prompt": other.prompt, "answer": other.object} for other in chosen],
             "other_answer": draw.choice(others) if others and fact.relation else None,
         }
-
-
-def apply_verdicts(cases: PathLike, verdicts: PathLike, seed: int = 0) -> Built:
-    """The set in `cases`, less those that a person has rejected."""
-    records = read_records(cases)
-    for position, record in enumerate(records, 1):
-        with naming(f"{cases}: record {position}"):
-            RelationCase.model_validate(record)
-            if (
-                missing := {*SHOWN, "neighbours", "old_paraphrases", "new_paraphrases"}
-                - record.keys()
-            ):
-                raise InputError(f"has no {min(missing)}; give the cases.jsonl that `build` wrote")
-    stays = read_verdicts(verdicts, {record["id"] for record in records})
-    rejected = [record for record in records if not stays.get(record["id"], True)]
-    return Built(
-        [record for record in records if stays.get(record["id"], True)],
-        [
-            Drop("a person rejects it", record["subject"], record["new_prompt"])
-            for record in rejected
-        ],
-        {"seed": seed, "sources": [Path(cases).name]},
-        counts={"reviewed": len(stays)},
-        notes=[f"{1 - len(rejected) / len(stays):.1%} of the reviewed cases were accepted."],
-    )

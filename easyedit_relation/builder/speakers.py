@@ -71,7 +71,7 @@ class ServerSpeaker(Speaker):
         try:
             import openai
         except ImportError as error:
-            raise InputError("a server needs `pip install 'easyedit-relation[openai]'`") from error
+            raise InputError("a server needs `pip install openai`") from error
         self._key = next(filter(None, map(os.environ.get, key_names)), None)
         self._client = openai.OpenAI(
             base_url=url, api_key=self._key or "none", max_retries=RETRIES, timeout=TIMEOUT_SECONDS

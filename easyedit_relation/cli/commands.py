@@ -100,8 +100,9 @@ def analyse(options: Namespace) -> None:
 
 
 def build(options: Namespace) -> None:
-    from ..builder.build import Builder, apply_verdicts
+    from ..builder.build import Builder
     from ..builder.output import FILES
+    from ..builder.verdicts import apply_verdicts
 
     check_free(options.out, options.overwrite, FILES)
     if options.known_by or options.generator or options.verifier:

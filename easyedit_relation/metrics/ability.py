@@ -38,7 +38,7 @@ _HARNESS_NAMES = {"sst": "sst2", "nli": "mnli"}
 class Abilities:
     def __init__(self, tasks: Sequence[str], limit: int | None) -> None:
         if tasks and not find_spec("lm_eval"):
-            raise InputError("tasks: these need `pip install 'easyedit-relation[tasks]'`")
+            raise InputError("tasks: these need `pip install lm-eval`")
         self._limit = limit
         self._named = [_HARNESS_NAMES.get(t.lower(), t) for t in tasks if not Path(t).suffix]
         self._local = {Path(t).stem.lower(): _documents(Path(t)) for t in tasks if Path(t).suffix}
