@@ -3,7 +3,7 @@ from contextlib import contextmanager
 import pytest
 import torch
 
-from easyedit_relation import InputError, apply_to_model
+from easyedit_relation import InputError, apply_to_model, last_batch
 from easyedit_relation.data.requests import parse_request
 from easyedit_relation.engine.delta import matrix_of
 from easyedit_relation.engine.ledger import Ledger
@@ -104,7 +104,24 @@ def test_editing_a_subject_again_reuses_its_neurons(model, tokenizer):
     hparams = quick("relink", mending_rounds=0, layers=[0])
     for target in ("Peru", "Asia", "Italy"):
         apply_to_model(model, tokenizer, [{**REQUESTS[2], "target_new": target}], hparams)
-    assert sum(map(len, Ledger.of(model).notes["relink neurons"]["taken"].values())) == 5
+    assert sum(map(len, Ledger.of(model).notes["relink neurons"]["taken"].values())) == 6
+
+
+def test_an_earlier_edit_that_fails_is_mended_with_the_next_batch(tokenizer):
+    model = tiny_model(n_inner=256)
+
+    def neurons(subject):
+        return Ledger.of(model).notes[f"relink subject: {subject}"]["neurons"]
+
+    apply_to_model(model, tokenizer, REQUESTS[2:], quick("relink", mending_rounds=0))
+    assert last_batch(model).failed == [1]
+    first = neurons("Corfe")
+    apply_to_model(model, tokenizer, REQUESTS[:1], quick("relink"))
+    assert neurons("Corfe")[: len(first)] == first != neurons("Corfe")
+    taken = Ledger.of(model).notes["relink neurons"]["taken"]
+    assert sorted(neurons("Corfe") + neurons("Ada Lane")) == sorted(
+        (layer, neuron) for layer, own in taken.items() for neuron in own
+    )
 
 
 def test_a_full_layer_is_refused_and_nothing_changes(model, tokenizer):

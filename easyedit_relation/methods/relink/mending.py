@@ -1,17 +1,19 @@
-"""Mending: for a claim that still fails, a neuron for each token that knows just that text."""
+"""Mending: where a claim still fails, each wrong token gets a neuron that knows just that text."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import torch
 
 from ...engine.answers import Question, ask
+from ...engine.readers import likelihoods
+from ...engine.tree import Tokens
 from .circuit import Circuit, Examples
 from .claims import Claim
 from .lessons import Kind, Lesson
 
 RIDGE = 20.0
 THRESHOLD = 0.8
-STRANGERS, ASIDES = 16, 4
+STRANGERS, ASIDES, PEERS = 16, 4, 24
 LEARNING_RATE = 0.15
 
 
@@ -25,23 +27,27 @@ def mend(circuit: Circuit, failed: Sequence[Claim], claims: Sequence[Claim]) -> 
     prompter, writer, site = circuit.work.prompter, circuit.writer, circuit.survey.links
     examples, contrasts, owners = Examples(), [], []
     lessons: list[Lesson] = []
-    for claim in failed:
-        others = [
-            c.prompt for c in claims if claim.subject == c.subject or claim.wording == c.wording
-        ]
+    for claim, (answer, places) in zip(failed, _slips(circuit, failed), strict=True):
+        others = [c.prompt for c in claims if claim.subject == c.subject]
+        others += [c.prompt for c in claims if claim.wording == c.wording][-PEERS:]
         others += [claim.wording.about(writer.name()) for _ in range(STRANGERS)]
         others += [writer.aside(claim.wording).about(claim.subject) for _ in range(ASIDES)]
         prompts = [prompter.encode(prompt).prompt for prompt in others]
         own = circuit.encode(claim)
-        # With a full stop, in case the model gives the answer as the start of a longer word.
-        answer = own.answer + prompter.plain(".")[-1:] if claim.holds else own.answer[:1]
         kind: Kind = "say" if claim.holds else "forget"
-        for length, token in enumerate(answer):
+        for length in places:
             tokens = own.prompt + answer[:length]
             row, rivals = examples.add(tokens), (examples.add(p + answer[:length]) for p in prompts)
             contrasts.append(([row], [rival for rival in rivals if rival != row]))
             lessons.append(
-                Lesson(kind, len(lessons), tokens, len(own.prompt) - 1, (token,), required=True)
+                Lesson(
+                    kind,
+                    len(lessons),
+                    tokens,
+                    len(own.prompt) - 1,
+                    (answer[length],),
+                    required=True,
+                )
             )
             owners.append(claim.subject)
 
@@ -50,3 +56,16 @@ def mend(circuit: Circuit, failed: Sequence[Claim], claims: Sequence[Claim]) -> 
     switches = circuit.pool.ramps(site.layer, (scores - THRESHOLD * one) / (1 - THRESHOLD), one)
     circuit.own(switches, owners)
     circuit.teach(site, switches, lessons, torch.zeros_like(scores), 0, LEARNING_RATE)
+
+
+def _slips(circuit: Circuit, failed: Sequence[Claim]) -> Iterator[tuple[Tokens, list[int]]]:
+    """Each claim's answer, and the places in it where the model goes wrong."""
+    prompter, encoded = circuit.work.prompter, list(map(circuit.encode, failed))
+    # With a full stop, in case the model gives the answer as the start of a longer word.
+    pairs = [(own.prompt, own.answer + prompter.plain(".")[-1:]) for own in encoded]
+    for claim, rated in zip(failed, likelihoods(circuit.work.network, pairs), strict=True):
+        *spelt, _ = rated.is_greedy
+        wrong = [place for place, right in enumerate(spelt) if not right]
+        if not wrong or prompter.decode(rated.likeliest[-1:])[:1].isalnum():
+            wrong.append(len(spelt))
+        yield rated.answer, wrong if claim.holds else [0]

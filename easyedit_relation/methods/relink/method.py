@@ -31,6 +31,8 @@ COMFORTABLE_SHARE = 0.45
 GATE_LAYERS = 3
 #: So many of the earlier claims stand for them all.
 EARLIER_CLAIMS = 300
+#: Later pruning can tip an earlier answer, so for each new claim so many others are checked.
+RECHECKED = 12
 #: At most so many subjects are fitted together.
 SUBJECTS_AT_ONCE = 100
 _NOTE = "relink subject: "
@@ -63,7 +65,7 @@ class RelinkHyperParams(HyperParams):
 
     def edit(self, work: Workspace, requests: Sequence[Request]) -> None:
         pool = NeuronPool(work, self.statistics(work))
-        by_subject = defaultdict(list)
+        by_subject, fresh = defaultdict(list), work.recording.batch.notes
         for request in requests:
             for claim in claims_of(request):
                 by_subject[claim.subject].append(claim)
@@ -73,6 +75,10 @@ class RelinkHyperParams(HyperParams):
             note = work.ledger.notes.get(_NOTE + subject, {"claims": [], "neurons": []})
             by_subject[subject] = standing([*map(Claim.from_json, note["claims"]), *claims])
             pool.release(note["neurons"])
+            fresh[_NOTE + subject] = {
+                "claims": list(map(asdict, by_subject[subject])),
+                "neurons": [],
+            }
 
         notes, subjects = work.ledger.notes, list(by_subject)
         known = [name.removeprefix(_NOTE) for name in notes if name.startswith(_NOTE)]
@@ -85,8 +91,8 @@ class RelinkHyperParams(HyperParams):
         for start in range(0, len(subjects), SUBJECTS_AT_ONCE):
             claims = [c for s in subjects[start : start + SUBJECTS_AT_ONCE] for c in by_subject[s]]
             for subject, neurons in self._build(work, pool, claims, made, known + subjects).items():
-                note = {"claims": list(map(asdict, by_subject[subject])), "neurons": neurons}
-                work.recording.batch.notes[_NOTE + subject] = note
+                note = fresh.get(_NOTE + subject) or notes[_NOTE + subject]
+                fresh[_NOTE + subject] = note | {"neurons": [*note["neurons"], *neurons]}
             made += claims
 
     def _build(
@@ -97,7 +103,7 @@ class RelinkHyperParams(HyperParams):
         made: list[Claim],
         known_subjects: list[str],
     ) -> dict[str, list[tuple[int, int]]]:
-        """Make the claims come true, and say which neurons each subject now has."""
+        """Make the claims come true, and say which further neurons each subject now has."""
         survey = _beside(work, self._survey(work, self._roomiest(work, pool)), made)
         lexicon = lexicon_of(self.statistics(work))
         words = [word for claim in claims for word in claim.wording.content]
@@ -112,10 +118,12 @@ class RelinkHyperParams(HyperParams):
         tag_subjects(circuit, claims, known_subjects, self.subject_threshold)
         evidence.read_tagged()
         link_claims(circuit, claims, evidence, self.wording_threshold, self.rivalry)
+        doubtful = claims + writer.random.sample(made, min(len(made), RECHECKED * len(claims)))
         for _ in range(self.mending_rounds):
-            if not (failed := failing(circuit, claims)):
+            if not (failed := failing(circuit, doubtful)):
                 break
-            mend(circuit, failed, claims)
+            mend(circuit, failed, made + claims)
+            doubtful = list(dict.fromkeys(claims + failed))
         return circuit.neurons
 
     def _roomiest(self, work: Workspace, pool: NeuronPool) -> int:
