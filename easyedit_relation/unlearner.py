@@ -156,7 +156,7 @@ class Unlearner(Session):
         phases = {phase: s for phase, s in (("before", before), ("after", after)) if s}
         summary: dict[str, dict[str, float]] = {"before": {}, "after": {}}
         summary |= {phase: unlearning.summarise(s[0], twin) | s[1] for phase, s in phases.items()}
-        cases = []
+        cases: list[dict[str, Any]] = []
         for name, items in sets.items():
             for index, item in enumerate(items):
                 status = "scored"
