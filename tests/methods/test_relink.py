@@ -44,6 +44,20 @@ def test_weighted_regressions_equal_their_normal_equations():
         torch.testing.assert_close(found, dense, atol=1e-4, rtol=1e-4)
 
 
+@pytest.mark.parametrize("architecture", ["gpt2", "llama"])
+def test_a_gate_passes_its_signal_however_far_it_is_open(architecture, pool_in):
+    model, (one, opening, signal) = tiny_model(architecture), torch.eye(32)[:3]
+    inputs, output = torch.zeros(1, 4, 32), torch.randn(1, 32)
+    inputs[0, :, :3] = torch.tensor([[1, 1, 0.4], [1, 3, 0.4], [1, 2, -0.5], [1, -3, 1.5]])
+    with pool_in(model) as (work, pool, _):
+        gates = pool.gates(1, opening[None], signal[None], [0], one)
+        silent = work.network.mlp(1)(inputs)
+        work.write(1, gates.update(output, 64))
+        added = work.network.mlp(1)(inputs) - silent
+    expected = torch.tensor([[0.4], [0.4], [-0.5], [0]]) * output
+    torch.testing.assert_close(added[0], expected, atol=0.02, rtol=0)
+
+
 def test_a_detector_is_a_penalised_regression():
     torch.manual_seed(0)
     background, examples = Background.of(torch.randn(200, 12) + 1), torch.randn(30, 12)
