@@ -43,8 +43,12 @@ def main():
     for name, key in (("edit_success", "rewrite_acc"), ("rephrase_success", "rephrase_acc")):
         equal = sum(abs(seen.scores[name][0] - host[key][0]) < 1e-9 for seen, host in pairs)
         print(f"{name}: mean {fmean(seen.scores[name][0] for seen in ours):.3f}, equal in {equal}")
-    equal = sum(seen.predictions == host["locality"]["neighborhood_output"] for seen, host in pairs)
+    equal = sum(seen.predictions == predictions_in(host) for seen, host in pairs)
     print(f"locality: the same predictions in {equal}")
+
+
+def predictions_in(scores):
+    return [tokens for kind in scores["locality"].values() for tokens in kind]
 
 
 if __name__ == "__main__":

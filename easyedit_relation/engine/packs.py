@@ -5,8 +5,7 @@ the last row. Attention gets, for each row, just the keys and values of its node
 """
 
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, nullcontext, suppress
-from functools import partial
+from contextlib import contextmanager, nullcontext, suppress
 from typing import Any
 
 import numpy as np
@@ -86,30 +85,34 @@ class Pack:
             args, kwargs = self._calls[layer]
             trim = only is not None and layer == layers[-1]
             with _computing_only(self._network.mlp(layer), only) if trim else nullcontext():
-                output = self._network.blocks[layer](hidden, *args, **kwargs)
-            hidden = output[0] if isinstance(output, tuple) else output
+                hidden = _first(self._network.blocks[layer](hidden, *args, **kwargs))
         hidden = hidden.flatten(0, 1).to(self._network.device)
         return hidden[:count] if only is None else hidden[only]
 
     def inputs(self, hidden: Tensor, layers: range, names: Sequence[str]) -> list[Tensor]:
         """What each of the named modules reads. The pass ends at the last of them."""
-        network, seen = self._network, {}
+        network, unread = self._network, set(names)
 
-        def keep(name: str, _: nn.Module, inputs: tuple[Tensor, ...]) -> None:
-            seen[name] = inputs[0].flatten(0, -2)[: len(hidden)]
-            if len(seen) == len(names):
+        def stop_at_last(output: Any, layer: str) -> Any:
+            unread.discard(layer)
+            if not unread:
                 raise _AllRead
+            return output
 
-        with ExitStack() as hooks, suppress(_AllRead):
-            for name in names:
-                module = network.model.get_submodule(name)
-                hooks.enter_context(module.register_forward_pre_hook(partial(keep, name)))
+        options = {"retain_input": True, "retain_output": False, "edit_output": stop_at_last}
+        with network.tracer(network.model, names, **options) as seen, suppress(_AllRead):
             self.run(hidden, layers)
-        return [seen[name].to(network.device, torch.float32) for name in names]
+        inputs = (_first(seen[name].input).flatten(0, -2)[: len(hidden)] for name in names)
+        return [rows.to(network.device, torch.float32) for rows in inputs]
 
 
 class _AllRead(Exception):
     pass
+
+
+def _first(values: Tensor | tuple[Any, ...]) -> Tensor:
+    """The hidden states, among what a block takes or gives."""
+    return values[0] if isinstance(values, tuple) else values
 
 
 def _visible_nodes(lineages: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -68,9 +68,11 @@ def null_space_directions(
     if history.gram is not None:
         gram = space.project(space.project(history.gram.to(free)).T)
         return _solve_ridge(beta * gram, alpha, free.T).T
-    earlier = space.project(history.matrix().to(free))
-    overlap = _solve_ridge(earlier @ earlier.T, alpha / beta, earlier @ free.T)
-    return (free - overlap.T @ earlier) / alpha
+    # Projecting the earlier keys themselves would be most of the work, and is not needed.
+    earlier = history.matrix().to(free)
+    used = earlier @ space.preserved.to(free).T
+    overlap = _solve_ridge(earlier @ earlier.T - used @ used.T, alpha / beta, earlier @ free.T)
+    return (free - space.project(overlap.T @ earlier)) / alpha
 
 
 class LeastSquares:

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Any
 
@@ -26,6 +26,7 @@ PREFIXES = 5
 #: Further prefixes, which no target or update is fitted on.
 FRESH_PREFIXES = 2
 _REUSED = "targets and keys"
+_NOTE = "prompts edited at "
 
 
 @contextmanager
@@ -98,6 +99,7 @@ class Plan:
         #: The tokens that decide each request's key.
         self.labels = [self._encode(request).up_to(hparams.fact_token) for request in requests]
         work.recording.batch.collided = self._collisions()
+        self._overruled = self._note_prompts()
 
     def targets(self) -> Tensor:
         """What the last edited block should put out for each request."""
@@ -124,10 +126,12 @@ class Plan:
             precision=hparams.precision,
         )
         kept = self._kept().setdefault(objective, {})
-        if missing := [goal for goal in goals if goal not in kept]:
-            kept.update(
-                zip(missing, optimise_targets(self.work.network, missing, objective), strict=True)
-            )
+        afresh = {g for g, row in zip(goals, owners, strict=True) if self._overruled[row]}
+        for state, own in ((nullcontext, False), (self.work.ledger.unedited, True)):
+            if missing := [g for g in goals if g not in kept and (g in afresh) == own]:
+                with state():
+                    optimised = optimise_targets(self.work.network, missing, objective)
+                kept.update(zip(missing, optimised, strict=True))
         found = torch.stack([kept[goal] for goal in goals])
         weighted = found * found.new_tensor(weights)[:, None]
         blended = found.new_zeros(len(self.requests), found.shape[1])
@@ -184,6 +188,19 @@ class Plan:
     def _encode(self, request: Request, prefix: str = "", answer: str = "") -> Encoded:
         encode = self.work.prompter.encode
         return encode(request.prompt, request.subject, answer, prefix)
+
+    def _note_prompts(self) -> list[bool]:
+        """Whether each request's key was edited before, and only for prompts of this batch.
+
+        Its target then starts from the unedited model. On top of the earlier one it would have to
+        undo that first, which often takes more steps than there are.
+        """
+        prompts, names = defaultdict(set), [f"{_NOTE}{label}" for label in self.labels]
+        for name, request in zip(names, self.requests, strict=True):
+            prompts[name].add(request.prompt)
+        earlier = {name: set(self.work.ledger.notes.get(name, ())) for name in prompts}
+        self.work.recording.batch.notes |= {n: sorted(earlier[n] | prompts[n]) for n in prompts}
+        return [bool(earlier[name]) and earlier[name] <= prompts[name] for name in names]
 
     def _collisions(self) -> list[int]:
         sharing = defaultdict(list)

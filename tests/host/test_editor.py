@@ -115,14 +115,19 @@ def test_our_token_accuracies_are_the_hosts(host_editor):
     assert any(case["after"]["scores"]["edit_success"] > [0] for case in ours)
 
 
-def test_context_reaches_the_method_and_the_hosts_hooks_are_used(
-    host_editor, easyeditor, monkeypatch
-):
-    editor, nethook = host_editor("ice"), need("util.nethook")
+def test_context_reaches_the_method(host_editor):
+    editor = host_editor("ice")
+    editor.edit("Ur is in", "Peru", subject="ur", context=["Ur moved."], sequential_edit=True)
+    assert last_batch(editor.model).requests[0].context == ("Ur moved.",)
+
+
+@pytest.mark.parametrize("method", ["spaedit", "relink", "ice"])
+def test_the_hosts_hooks_are_used(method, host_editor, monkeypatch):
+    editor, nethook = host_editor(method), need("util.nethook")
     traced, close = [], nethook.TraceDict.close
     monkeypatch.setattr(nethook.TraceDict, "close", lambda self: traced.append(close(self)))
-    editor.edit("Ur is in", "Peru", subject="ur", context=["Ur moved."], sequential_edit=True)
-    assert last_batch(editor.model).requests[0].context == ("Ur moved.",) and traced
+    editor.edit("Ur is in", "Peru", subject="ur", sequential_edit=True)
+    assert traced
 
 
 @pytest.mark.parametrize("name", ["edit", "batch_edit"])

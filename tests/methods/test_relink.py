@@ -61,7 +61,7 @@ def test_a_gate_passes_its_signal_however_far_it_is_open(architecture, pool_in):
 def test_a_detector_is_a_penalised_regression():
     torch.manual_seed(0)
     background, examples = Background.of(torch.randn(200, 12) + 1), torch.randn(30, 12)
-    (found,) = background.detectors(examples, [([0, 1, 2], [3, 4])], ridge=2)
+    (found,) = background.including(examples).detectors(examples, [([0, 1, 2], [3, 4])], ridge=2)
     penalty, x = 2 * (background.moment + examples.T @ examples / 30), examples[:5]
     dense = torch.linalg.solve(x.T @ x + penalty, x[:3].sum(0))
     torch.testing.assert_close(found, dense / (x[:3] @ dense).mean(), atol=1e-4, rtol=1e-4)

@@ -1,11 +1,17 @@
 import pytest
 import torch
 
-from easyedit_relation import InputError, SPaEditHyperParams, apply_to_model, last_batch
+from easyedit_relation import (
+    InputError,
+    RelationEditor,
+    SPaEditHyperParams,
+    apply_to_model,
+    last_batch,
+)
 from easyedit_relation.data.requests import Request
 from easyedit_relation.engine.history import KeyHistory
 from easyedit_relation.engine.solve import LeastSquares, Spectrum
-from easyedit_relation.methods.locate import LayerProblem
+from easyedit_relation.methods.locate import LayerProblem, Plan
 from tests.tiny import REQUESTS, quick, same_weights, tiny_model, weights_of
 
 WIDTH, USED = 40, 10
@@ -88,3 +94,16 @@ def test_a_later_batch_spares_earlier_keys(tokenizer):
         return (last_batch(model).delta[name].dense() @ next(iter(keys.values()))).norm()
 
     assert disturbance(beta=100) < disturbance(beta=0) / 10
+
+
+@pytest.mark.parametrize(("prompt", "afresh"), [("Corfe is in", True), ("Corfe sells", False)])
+def test_a_prompt_edited_again_gets_the_target_of_a_first_edit(prompt, afresh, tokenizer):
+    def target_after(*earlier):
+        editor = RelationEditor(tiny_model(), hparams=quick("spaedit"), tokenizer=tokenizer)
+        for request in earlier:
+            editor.edit([request], evaluate=False)
+        with editor.workspace() as work:
+            return Plan(work, [Request(prompt, "Corfe", "Asia")], editor.hparams).targets()
+
+    first = {"prompt": "Corfe is in", "subject": "Corfe", "target_new": "Europe"}
+    assert torch.equal(target_after(first), target_after()) == afresh

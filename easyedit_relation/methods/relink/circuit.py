@@ -2,12 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 
 import torch
 from torch import Tensor
 
-from ...engine.hardware import Precision
+from ...engine.hardware import Precision, fast_products
 from ...engine.prompter import Encoded
 from ...engine.readers import LayerReader
 from ...engine.tree import Tokens
@@ -47,6 +48,10 @@ class Circuit:
     def read(self, reader: LayerReader, site: Site) -> Tensor:
         """What the site's MLP reads."""
         return reader.inputs(site.layer, input_modules(self.work.network, site.layer)[0])
+
+    def roughly(self, depth: int) -> AbstractContextManager[None]:
+        """Faster products in the first blocks, for readings whose rounding will average out."""
+        return fast_products(self.work.network.blocks[:depth], self.precision)
 
     def encode(self, claim: Claim, wording: Wording | None = None) -> Encoded:
         prompt = (wording or claim.wording).about(claim.subject)

@@ -33,9 +33,7 @@ def mean_moment(inputs: Tensor) -> Tensor:
 
 def constant_one(inputs: Tensor) -> Tensor:
     """Weights that score as near to 1 as can be on all the inputs."""
-    return torch.linalg.solve(
-        Background.of(inputs).moment.double(), inputs.mean(0).double()
-    ).float()
+    return Background.of(inputs).solve(inputs.mean(0))
 
 
 @dataclass(frozen=True)
@@ -58,15 +56,11 @@ class Background:
         """As if noise of that variance came with every input."""
         return Background(self.moment + variance * torch.eye(len(self.moment)).to(self.moment))
 
-    def presence(self, inputs: Tensor) -> Tensor:
-        """Weights that score 1 on inputs like these, and 0 on the background."""
-        moment = self.including(inputs).moment
-        weights = torch.linalg.solve(moment.double(), inputs.mean(0).double()).float()
-        return weights / (inputs @ weights).mean()
+    def solve(self, vector: Tensor) -> Tensor:
+        return torch.linalg.solve(self.moment.double(), vector.double()).float()
 
     def regressions(self, examples: Tensor, wishes: Sequence[Sequence[Wish]]) -> Tensor:
         """For each list of wishes, the w that minimises their weighted squared errors plus w'Mw."""
-
         directions = linear(examples, self._inverse)
         found = examples.new_empty(len(wishes), examples.shape[1])
         for group in _alike_in_size(list(map(len, wishes)), examples.shape[1]):
@@ -87,14 +81,14 @@ class Background:
     def detectors(self, examples: Tensor, contrasts: Sequence[Contrast], ridge: float) -> Tensor:
         """A row of weights for each contrast, scaled so that its positives score 1 on average.
 
-        Each is a ridge regression whose penalty is the mean squared score, in ordinary text and
-        over all the examples.
+        Each is a ridge regression whose penalty is the mean squared score on this background,
+        which should include the examples.
         """
         wishes = [
             [Wish(row, score, 1 / ridge) for score, rows in ((1, on), (0, off)) for row in rows]
             for on, off in contrasts
         ]
-        weights = self.including(examples).regressions(examples, wishes)
+        weights = self.regressions(examples, wishes)
         positives = group_means(examples, [on for on, _ in contrasts])
         return weights / (weights * positives).sum(1, keepdim=True)
 

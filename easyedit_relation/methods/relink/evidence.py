@@ -76,7 +76,8 @@ class Evidence:
             # The same prompts without the tag, so that the subject's own looks do not count.
             contrasts.append((rows, [count + row for row in rows]))
         examples = torch.cat([self.inputs, self._untagged])
-        return self._circuit.survey.codes.detectors(examples, contrasts, CODE_RIDGE)
+        background = self._circuit.survey.codes.including(examples)
+        return background.detectors(examples, contrasts, CODE_RIDGE)
 
     def wordings(self) -> dict[Claim, Tensor]:
         """Weights that score about 1 on each claim's wording, and 0 on its subject's others."""
@@ -133,7 +134,8 @@ class Evidence:
             hollowed[kind] = add(writer.hollow(kind[0]) for _ in range(HOLLOWED))
         passes = within_budget(prompts, lambda _: PROMPT_TOKENS, work.network.token_budget)
         readers = (TagReader(work.network, work.prompter, own, survey.tags.layer) for own in passes)
-        readings = [reader.read(survey.beacon, [survey.gates.layer])[0] for reader in readers]
+        with self._circuit.roughly(survey.gates.layer + 1):
+            readings = [reader.read(survey.beacon, [survey.gates.layer])[0] for reader in readers]
         return torch.cat(readings), reworded, hollowed
 
     def _write(self, claim: Claim) -> Prompts:

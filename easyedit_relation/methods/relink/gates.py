@@ -32,9 +32,9 @@ def open_gates(
 
     Gives each claim's signal on each of the evidence's examples.
     """
-    site, one = circuit.survey.gates, circuit.survey.gates.one_on(evidence.inputs)
+    site, one = circuit.survey.gates, circuit.survey.gates.including(evidence.inputs).one
     subjects = list(dict.fromkeys(claim.subject for claim in claims))
-    absence = one - site.ordinary.presence(evidence.inputs[evidence.tagged_rows])
+    absence = one - site.presence(evidence.inputs[evidence.tagged_rows])
     presence = STEEPNESS * (evidence.subjects(subjects) - BEACON_WEIGHT * absence - OPEN_FROM * one)
     wordings = evidence.wordings()
     signals = torch.stack(

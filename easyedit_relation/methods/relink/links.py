@@ -39,9 +39,9 @@ def link_claims(
         siblings = (evidence.prompts[claim] for claim in evidence.about[claims[index].subject])
         relay = Wish(len(inputs) + switch, signal[firsts[switch]], 1)
         wishes.append([relay, *(Wish(r, signal[r], 0.05) for own in siblings for r in own.tagged)])
-    readers = site.tagged.including(inputs).regressions(examples, wishes)
-    one = site.one_on(inputs)
-    absence = one - site.ordinary.presence(inputs[evidence.tagged_rows])
+    fitted = site.including(inputs)
+    readers, one = fitted.tagged.regressions(examples, wishes), fitted.one
+    absence = one - site.presence(inputs[evidence.tagged_rows])
     scores = readers - BEACON_WEIGHT * absence - threshold * one
     scores = scores / RAMP + one / 2
 

@@ -52,7 +52,8 @@ def mend(circuit: Circuit, failed: Sequence[Claim], claims: Sequence[Claim]) -> 
             owners.append(claim.subject)
 
     inputs = circuit.read(examples.reader(circuit.work), site)
-    scores, one = site.tagged.detectors(inputs, contrasts, RIDGE), site.one_on(inputs)
+    site = site.including(inputs)
+    scores, one = site.tagged.detectors(inputs, contrasts, RIDGE), site.one
     switches = circuit.pool.ramps(site.layer, (scores - THRESHOLD * one) / (1 - THRESHOLD), one)
     circuit.own(switches, owners)
     circuit.teach(site, switches, lessons, torch.zeros_like(scores), 0, LEARNING_RATE)

@@ -40,14 +40,16 @@ class Site:
 
     def including(self, inputs: Tensor) -> "Site":
         """The site where these inputs, too, must leave detectors at 0 and `one` at 1."""
-        ordinary, tagged = self.ordinary.including(inputs), self.tagged.including(inputs)
-        return replace(self, ordinary=ordinary, tagged=tagged, one=self.one_on(inputs))
+        moment = mean_moment(inputs)
+        ordinary, tagged = (Background(own.moment + moment) for own in (self.ordinary, self.tagged))
+        # Codes and relays throw `one` off, unless it is fitted to them as well.
+        one = tagged.solve(self.tagged.moment @ self.one + inputs.mean(0))
+        return replace(self, ordinary=ordinary, tagged=tagged, one=one)
 
-    def one_on(self, inputs: Tensor) -> Tensor:
-        """`one`, fitted to these inputs as well, because codes and relays throw it off."""
-        wanted = self.tagged.moment @ self.one + inputs.mean(0)
-        moment = self.tagged.including(inputs).moment
-        return torch.linalg.solve(moment.double(), wanted.double()).float()
+    def presence(self, inputs: Tensor) -> Tensor:
+        """Weights that score 1 on inputs like these, and 0 on ordinary text."""
+        weights = self.ordinary.including(inputs).solve(inputs.mean(0))
+        return weights / (inputs @ weights).mean()
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,11 @@
 """Tags: a switch for each subject, which writes the beacon and a code at its last token."""
 
+import re
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 
+from ...engine.generation import generate
+from ...engine.readers import LayerReader
 from .circuit import Circuit, Examples
 from .claims import Claim
 from .detectors import Contrast
@@ -10,6 +13,8 @@ from .wordings import Wording, nearest_tokens
 
 RIDGE, WEAK = 200.0, 0.88
 MAX_NAMESAKES, SIMILAR_ENDINGS = 6, 12
+#: So many of the likeliest tokens after "like SUBJECT or" are continued, by so many more.
+PEERS, PEER_TOKENS = 6, 3
 #: A pair of neurons gives a tag the same strength in every context where it is at least this far
 #: on. That is worth their room until they fill this share of the layer.
 FULL_FROM, PAIRED_SHARE = 0.5, 0.15
@@ -30,13 +35,16 @@ def tag_subjects(
     embeddings = circuit.work.network.model.get_input_embeddings().weight
     ends = [circuit.work.prompter.plain(f" {subject}")[-1] for subject in by_subject]
     similar = nearest_tokens(embeddings, ends, SIMILAR_ENDINGS)
+    peers = _peers(circuit, list(by_subject))
     for (subject, own), endings in zip(by_subject.items(), similar, strict=True):
         words = set(subject.split())
         others = {other for word in words for other in by_word[word]} - {subject}
         namesakes = sorted(others, key=lambda other: (len(words ^ set(other.split())), other))
-        contrasts.append(_contrast(circuit, own, namesakes[:MAX_NAMESAKES], endings, examples))
+        strangers = namesakes[:MAX_NAMESAKES] + peers[subject]
+        contrasts.append(_contrast(circuit, own, strangers, endings, examples))
     inputs = circuit.read(examples.reader(circuit.work), site)
-    first, one = site.ordinary.detectors(inputs, contrasts, RIDGE), site.one_on(inputs)
+    site = site.including(inputs)
+    first, one = site.ordinary.detectors(inputs, contrasts, RIDGE), site.one
     # A context that scores low counts twice in a second fit.
     contrasts = [
         (on + [row for row in on if found[row] < WEAK], off)
@@ -53,14 +61,36 @@ def tag_subjects(
     circuit.write(tags, beacon + circuit.survey.code_size * circuit.noise(len(by_subject)))
 
 
+def _peers(circuit: Circuit, subjects: Sequence[str]) -> dict[str, list[str]]:
+    """Others of each subject's kind. By the tags' layer, Nadal looks much like Federer."""
+    network, prompter = circuit.work.network, circuit.work.prompter
+    prompts = [prompter.opening + prompter.plain(f"like {subject} or") for subject in subjects]
+    with circuit.roughly(network.depth):
+        logits = network.logits(LayerReader(network, prompts).outputs(network.depth - 1))
+        starts = [
+            (subject, (*prompt, first))
+            for subject, prompt, row in zip(
+                subjects, prompts, logits.topk(PEERS).indices.tolist(), strict=True
+            )
+            for first in row
+        ]
+        rests = generate(network, [start for _, start in starts], [PEER_TOKENS] * len(starts))
+    peers = defaultdict(list)
+    for (subject, start), rest in zip(starts, rests, strict=True):
+        name = re.search(r"\w+(?: [A-Z\d]\w*)*", prompter.decode([start[-1], *rest.tokens]))
+        if name and subject.split()[-1].casefold() not in name[0].casefold():
+            peers[subject].append(name[0])
+    return peers
+
+
 def _contrast(
     circuit: Circuit,
     claims: Sequence[Claim],
-    namesakes: Sequence[str],
+    strangers: Sequence[str],
     similar: list[int],
     examples: Examples,
 ) -> Contrast:
-    """The subject in several contexts, against names that share or resemble a part of it."""
+    """The subject in several contexts, against names that resemble it or a part of it."""
     prompter, writer, claim = circuit.work.prompter, circuit.writer, claims[0]
     wordings = [
         *(each.wording for each in claims),
@@ -75,7 +105,7 @@ def _contrast(
 
     last_word = len(prompter.plain(" " + claim.subject.split()[-1]))
     lookalikes = [
-        prompter.encode(claim.wording.about(name), name).up_to("subject_last") for name in namesakes
+        prompter.encode(claim.wording.about(name), name).up_to("subject_last") for name in strangers
     ]
     for encoded in writer.random.choices(contexts, k=3):
         lead, own = encoded.prompt[: encoded.subject.start], encoded.up_to("subject_last")

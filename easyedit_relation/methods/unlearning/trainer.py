@@ -73,6 +73,7 @@ class DOGETrainer(Trainer):
         self.directions: dict[int, Tensor] = {}
         self.seconds: dict[str, float] = {}
         self.references: dict[Example, Reading] = {}
+        self._prepared = False
 
         tokens = sum(len(example.answer) for example in self.forget)
         rate = hparams.learning_rate(tokens, base.config.hidden_size)
@@ -89,6 +90,8 @@ class DOGETrainer(Trainer):
             for module in self.model.modules():
                 if isinstance(module, nn.Dropout):
                     stack.enter_context(swapped(module, "p", 0.0))
+            # A second run starts from the model as this one leaves it.
+            stack.callback(setattr, self, "_prepared", False)
             return super().train(*args, **kwargs)
 
     def _load_from_checkpoint(self, *args: Any, **kwargs: Any) -> None:
@@ -100,9 +103,9 @@ class DOGETrainer(Trainer):
 
         It is done as late as can be, because FSDP has no weights in place until training begins.
         """
-        if "direction" in self.seconds:
+        if self._prepared:
             return
-        start = time.perf_counter()
+        self._prepared, start = True, time.perf_counter()
         self.directions = self.hparams.find_directions(self)
         self.seconds["direction"] = time.perf_counter() - start
         planned = (example for item in self.train_dataset for example in item)

@@ -37,6 +37,7 @@ class Watch:
         trainer, watched = self._trainer, [*self._trainer.forget, *self._retain, *self._prose]
         unread = (example for example in watched if example not in trainer.references)
         self._at_first = trainer.references | trainer.readings(unread)
+        self._latest_step = -1
 
     def may_stop(self, step: int) -> bool:
         forget = self._trainer.forget
