@@ -14,15 +14,17 @@ from contextlib import redirect_stdout
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from easyedit_relation import RelationEditor, apply_to_model, register
+from easyedit_relation import RelationEditor, apply_to_model, read_cases, register
 from easyedit_relation.host.access import need
+from easyedit_relation.methods.table import is_unlearning
 
-STAGES = ("load", "statistics", "edit", "score", "export", "report")
+STAGES = ("load", "statistics", "edit", "checkpoints", "score", "export", "report")
+RETAINED_FACTS = 100
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("cases", type=Path)
+    parser.add_argument("cases", type=Path, help="relation cases")
     parser.add_argument("--model", default="openai-community/gpt2")
     parser.add_argument("--methods", nargs="+", default=["relink", "spaedit", "ice"])
     parser.add_argument("--sizes", type=int, nargs="+", default=[1, 100, 1000])
@@ -30,29 +32,43 @@ def main():
     args = parser.parse_args()
     logging.disable(logging.WARNING)
 
-    print("| method | edits |", " | ".join([*STAGES, "the rest", "command", *args.also]), "|")
+    columns = ["start-up", *STAGES, "command", *args.also, "failed"]
+    print("| method | items |", " | ".join(columns), "|")
     for method in args.methods:
-        editor = RelationEditor(args.model, method)
-        editor.prepare()
+        if not is_unlearning(method):
+            editor = RelationEditor(args.model, method)
+            editor.prepare()
         for size in args.sizes:
-            seconds = through_command(args, method, size)
-            for name in args.also:
+            seconds, failed = through_command(args, method, size)
+            for name in [] if is_unlearning(method) else args.also:
                 seconds.append(INTERFACES[name](editor, editor.read(args.cases, limit=size)))
                 editor.undo()
             cells = " | ".join(f"{value:.1f}" for value in seconds)
-            print(f"| {method} | {size} | {cells} |", flush=True)
+            print(f"| {method} | {size} | {cells} | {failed} |", flush=True)
 
 
 def through_command(args, method, size):
-    command = [sys.executable, "-m", "easyedit_relation", "edit", args.cases, "--model", args.model]
-    with TemporaryDirectory() as out:
+    with TemporaryDirectory() as name:
+        out = Path(name)
+        command = unlearning(args.cases, out) if is_unlearning(method) else ["edit", args.cases]
+        command += ["--model", args.model, "--method", method, "--limit", str(size), "--out", out]
         start = time.perf_counter()
-        options = ["--method", method, "--limit", str(size), "--out", out]
-        subprocess.run([*command, *options], check=True, capture_output=True)
-        total = time.perf_counter() - start
-        seconds = json.loads(Path(out, "report.json").read_text())["seconds"]
-    stages = [seconds[stage] for stage in STAGES]
-    return [*stages, total - sum(stages), total]
+        subprocess.run(
+            [sys.executable, "-m", "easyedit_relation", *command], check=True, capture_output=True
+        )
+        total, report = time.perf_counter() - start, json.loads((out / "report.json").read_text())
+    seconds = {"edit": report["seconds"].get("unlearn"), **report["seconds"]}
+    stages = [seconds.get(stage, 0) for stage in STAGES]
+    return [total - sum(stages), *stages, total], report["summary"]["counts"].get("failed", 0)
+
+
+def unlearning(cases, folder):
+    """The command that forgets the cases' old facts, and keeps the last of them."""
+    facts = {case.old_prompt: case.object for case in read_cases(cases, batch_size=1)}
+    samples = [{"question": question, "answer": answer} for question, answer in facts.items()]
+    (folder / "forget.json").write_text(json.dumps(samples[:-RETAINED_FACTS]))
+    (folder / "retain.json").write_text(json.dumps(samples[-RETAINED_FACTS:]))
+    return ["unlearn", "--forget", folder / "forget.json", "--retain", folder / "retain.json"]
 
 
 def through_function(editor, cases):

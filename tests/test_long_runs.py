@@ -12,15 +12,21 @@ import torch
 from safetensors.torch import load_file
 from transformers import AutoModelForCausalLM
 
-from easyedit_relation import InputError, RelationEditor
+from easyedit_relation import InputError, RelationEditor, apply_to_model
 from easyedit_relation.cli.main import main
 from easyedit_relation.engine.checkpoint import Checkpoint
-from easyedit_relation.engine.ledger import Ledger
+from easyedit_relation.engine.delta import matrix_of
+from easyedit_relation.engine.ledger import MAX_DENSE_BATCHES, Ledger
 from tests.teamwork import results
-from tests.tiny import CASES, REQUESTS, quick, same_weights, tiny_model, weights_of
+from tests.tiny import CASES, REQUESTS, quick, restore, same_weights, tiny_model, weights_of
 
 STORED = Path(__file__).with_name("stored")
 THREE = [*CASES, {**CASES[0], "new_prompt": "Ada Lane has left"}]
+
+
+def mills(count):
+    subjects = (f"Mill {n}" for n in range(count))
+    return [{"prompt": f"{s} is in", "subject": s, "target_new": "Peru"} for s in subjects]
 
 
 def interrupted(editor, path, monkeypatch):
@@ -77,12 +83,36 @@ def test_another_runs_state_is_refused(
         editor(seed, **settings).edit(cases, checkpoint=tmp_path / "state")
 
 
+@pytest.mark.parametrize(
+    ("method", "count", "size"),
+    [("spaedit", 300, 1), *((m, 300, 100) for m in ("spaedit", "ice"))]
+    + [(m, 6, 1) for m in ("relink", "memit+fe", "rect", "prune", "nse", "rome", "ice")],
+)
+def test_final_scores_cover_every_earlier_edit(method, count, size, model, tokenizer):
+    hparams = quick(method, batch_size=size)
+    editor = RelationEditor(model, hparams=hparams, tokenizer=tokenizer, generation_tokens=0)
+    report, again = editor.edit(mills(count)), editor.evaluate(mills(count))
+    assert [case["after"] for case in report.cases] == [case["after"] for case in again.cases]
+    points = [point["edits"] for point in report.timeline]
+    assert points == list(range(0, count + 1, max(size, count // 10)))
+    assert len({point["perplexity"] for point in report.timeline}) == len(points)
+
+
+def test_dense_batches_are_folded_and_the_last_can_still_be_undone(model, tokenizer):
+    *earlier, last = mills(2 * MAX_DENSE_BATCHES)
+    for request in earlier:
+        apply_to_model(model, tokenizer, [request], quick("rect"))
+    before, ledger = weights_of(model), Ledger.of(model)
+    keys = {name: history.matrix() for name, history in ledger.histories.items()}
+    restore(model, apply_to_model(model, tokenizer, [last], quick("rect"), False, True)[1])
+    assert len(Ledger.of(model).batches) == MAX_DENSE_BATCHES - 1 and same_weights(model, before)
+    for name, update in ledger.delta.items():
+        torch.testing.assert_close(ledger.original(name) + update.dense(), matrix_of(model, name))
+        assert torch.equal(ledger.histories[name].matrix(), keys[name])
+
+
 def test_a_killed_command_is_resumed_only_when_asked(model_folder, tmp_path, capsys):
-    cases = [
-        {"prompt": f"Mill {n} is in", "subject": f"Mill {n}", "target_new": "Peru"}
-        for n in range(40)
-    ]
-    (tmp_path / "cases.json").write_text(json.dumps(cases))
+    (tmp_path / "cases.json").write_text(json.dumps(mills(40)))
     command = ["edit", tmp_path / "cases.json", "--model", model_folder, "--method", "alphaedit"]
     command = [
         *map(str, command),

@@ -52,10 +52,16 @@ class Update:
         return joined.compact()
 
     def compact(self) -> "Update":
-        """The same change, with a rank no higher than the number of outputs."""
-        if self.left is None or len(self.right) <= len(self.left):
+        """The same change, with a rank no higher than the matrix can have."""
+        if self.left is None:
             return self
-        return Update(torch.eye(len(self.left), device=self.left.device), self.dense())
+        outputs, inputs = len(self.left), self.right.shape[1]
+        if len(self.right) <= min(outputs, inputs):
+            return self
+        identity = torch.eye(min(outputs, inputs), device=self.left.device)
+        return (
+            Update(identity, self.dense()) if outputs <= inputs else Update(self.dense(), identity)
+        )
 
 
 class WeightDelta(Mapping[str, Update]):

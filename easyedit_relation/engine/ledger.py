@@ -9,7 +9,7 @@ import weakref
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import torch
@@ -23,6 +23,8 @@ from .tree import Tokens
 
 _ATTRIBUTE = "_easyedit_relation_ledger"
 _SAMPLES_PER_TENSOR = 4096
+#: Each dense batch is as large as its matrices, so only so many can be undone one by one.
+MAX_DENSE_BATCHES = 4
 
 
 @dataclass
@@ -43,6 +45,12 @@ class Batch:
     #: What the method has to say about its work, for the report.
     details: dict[str, Any] = field(default_factory=dict)
     checksum: str = ""
+
+    def followed_by(self, later: "Batch") -> "Batch":
+        """One batch that does what both did."""
+        keys = {n: self.keys.get(n, {}) | later.keys.get(n, {}) for n in self.keys | later.keys}
+        delta, notes = self.delta + later.delta, self.notes | later.notes
+        return replace(later, delta=delta, keys=keys, notes=notes)
 
 
 class Ledger:
@@ -106,6 +114,8 @@ class Ledger:
             yield recording
             recording.batch.checksum = _checksum(self._model)
             self._enter(recording.batch)
+            while sum(not batch.delta.is_low_rank for batch in self.batches) > MAX_DENSE_BATCHES:
+                self.batches[:2] = [self.batches[0].followed_by(self.batches[1])]
         except BaseException:
             self._load(recording.replaced)
             self._replay(earlier)

@@ -58,8 +58,10 @@ def optimise_targets(network: Network, goals: Sequence[Goal], objective: Objecti
         waves = within_budget(own, size, TREE_BUDGETS * network.token_budget)
         return [row for wave in waves for row in _Wave(network, wave, objective).optimise().cpu()]
 
-    targets = torch.stack(network.team.map(optimise, list(distinct))).to(network.device)
-    return targets[[distinct[goal] for goal in goals]]
+    targets = torch.stack(network.team.map(optimise, list(distinct)))
+    if not targets.isfinite().all():
+        raise FloatingPointError("a target is not finite; the batch was undone")
+    return targets[[distinct[goal] for goal in goals]].to(network.device)
 
 
 @dataclass(frozen=True)
@@ -149,9 +151,7 @@ class _Wave:
             return self.objective.learning_rate
         # The smallest over the contexts, because a text's first token has a huge state.
         sizes = self.states.float().square().mean(1).sqrt()
-        shifted, owners = self._tensor(
-            [(node, goal) for goal, own in enumerate(self.branches) for node in own.shifted]
-        ).T
+        shifted, owners = self._shifted(self.branches, range(len(self.tree)))
         smallest = sizes.new_empty(len(self.branches))
         smallest.scatter_reduce_(0, owners, sizes[shifted], "amin", include_self=False)
         return RELATIVE_LEARNING_RATE * smallest[:, None]
@@ -192,9 +192,7 @@ class _Wave:
         """Logits at every readout, followed by those at every essence."""
         nodes = [node for branches in members for node in branches.nodes]
         row_of = {node: row for row, node in enumerate(nodes)}
-        shifted, owners = self._tensor(
-            [(row_of[node], i) for i, branches in enumerate(members) for node in branches.shifted]
-        ).T
+        shifted, owners = self._shifted(members, row_of)
         readouts = self._tensor([row_of[node] for b in members for node in b.readouts])
         essences = self._tensor([row_of[branches.essence] for branches in members])
 
@@ -208,6 +206,11 @@ class _Wave:
         hidden = pack.run(hidden, range(self.upper.start, split))
         final = pack.run(hidden, range(split, self.upper.stop), essences)
         return self.network.logits(torch.cat([hidden[readouts], final]))
+
+    def _shifted(self, members: list[_Branches], row_of: range | dict[int, int]) -> Tensor:
+        """The rows where a shift is added, and which member's it is."""
+        pairs = [(row_of[node], i) for i, own in enumerate(members) for node in own.shifted]
+        return self._tensor(pairs).T
 
     def _tensor(self, values: Sequence[object]) -> Tensor:
         return torch.tensor(values, device=self.network.device)

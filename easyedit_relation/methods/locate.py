@@ -98,7 +98,7 @@ class Plan:
         self.fresh_prefixes = sampled[PREFIXES:]
         #: The tokens that decide each request's key.
         self.labels = [self._encode(request).up_to(hparams.fact_token) for request in requests]
-        work.recording.batch.collided = self._collisions()
+        work.recording.batch.collided = self.collisions()
         self._overruled = self._note_prompts()
 
     def targets(self) -> Tensor:
@@ -202,7 +202,8 @@ class Plan:
         self.work.recording.batch.notes |= {n: sorted(earlier[n] | prompts[n]) for n in prompts}
         return [bool(earlier[name]) and earlier[name] <= prompts[name] for name in names]
 
-    def _collisions(self) -> list[int]:
+    def collisions(self) -> list[int]:
+        """The positions of the requests whose key another one shares, with another target."""
         sharing = defaultdict(list)
         for label, request in zip(self.labels, self.requests, strict=True):
             sharing[label].append(request)

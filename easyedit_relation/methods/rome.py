@@ -9,7 +9,7 @@ from ..data.requests import Request
 from ..engine.delta import Update
 from ..engine.network import Network
 from ..engine.workspace import Workspace
-from .locate import LayerProblem, LocateHyperParams
+from .locate import LayerProblem, LocateHyperParams, Plan
 
 
 @dataclass(kw_only=True)
@@ -25,6 +25,7 @@ class ROMEHyperParams(LocateHyperParams):
     def edit(self, work: Workspace, requests: Sequence[Request]) -> None:
         for request in requests:
             super().edit(work, [request])
+        work.recording.batch.collided = Plan(work, requests, self).collisions()
 
     def solve(self, problem: LayerProblem) -> Update:
         direction = problem.spectrum.divide(problem.keys, 1)

@@ -76,10 +76,11 @@ def test_an_empty_or_full_null_space_is_refused(threshold, cause):
 @given(seeds, st.lists(st.integers(1, 5), min_size=2, max_size=6))
 def test_updates_add_up_and_their_rank_stays_bounded(seed, ranks):
     torch.manual_seed(seed)
-    first, *rest = (Update(torch.randn(OUTPUTS, r), torch.randn(r, WIDTH)) for r in ranks)
-    total = sum(rest, first)
-    torch.testing.assert_close(total.dense(), sum((u.dense() for u in rest), first.dense()))
-    assert len(total.right) == min(sum(ranks), OUTPUTS)
+    for outputs, inputs in ((OUTPUTS, WIDTH), (WIDTH, OUTPUTS)):
+        first, *rest = (Update(torch.randn(outputs, r), torch.randn(r, inputs)) for r in ranks)
+        total = sum(rest, first)
+        torch.testing.assert_close(total.dense(), sum((u.dense() for u in rest), first.dense()))
+        assert len(total.right) == min(sum(ranks), OUTPUTS)
 
 
 def test_a_key_that_is_edited_again_replaces_its_earlier_self():

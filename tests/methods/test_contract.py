@@ -153,6 +153,7 @@ def test_edits_that_did_not_take_are_listed(method, model, tokenizer):
     assert last_batch(model).failed == [1, 2, 3]
 
 
+@pytest.mark.parametrize("method", EDITORS)
 @pytest.mark.parametrize(
     ("request_change", "message"),
     [
@@ -170,28 +171,64 @@ def test_edits_that_did_not_take_are_listed(method, model, tokenizer):
     ],
 )
 def test_a_bad_request_is_named_before_any_weight_changes(
-    model, tokenizer, request_change, message
+    method, model, tokenizer, request_change, message
 ):
     before, requests = weights_of(model), [*REQUESTS, {**REQUESTS[2], **request_change}]
     with pytest.raises(InputError, match=message):
-        apply_to_model(model, tokenizer, requests, quick("spaedit+fe"))
+        apply_to_model(model, tokenizer, requests, quick(method))
     assert same_weights(model, before)
 
 
-def test_an_update_that_is_not_finite_is_undone(model, tokenizer):
-    apply_to_model(model, tokenizer, REQUESTS[:1], quick("spaedit"))
+@every_method
+def test_a_batch_that_meets_nan_is_undone(method, model, tokenizer):
+    apply_to_model(model, tokenizer, REQUESTS[:1], quick(method))
     before = weights_of(model)
-    hparams = quick("alphaedit", v_lr=1e38, clamp_norm_factor=1e38)
+    model.transformer.h[1].attn.c_proj.register_forward_hook(lambda *call: call[2] * torch.nan)
     with pytest.raises(FloatingPointError):
-        apply_to_model(model, tokenizer, REQUESTS, hparams)
-    assert same_weights(model, before)
+        apply_to_model(model, tokenizer, REQUESTS[1:], quick(method))
+    assert same_weights(model, before) and len(Ledger.of(model).batches) == 1
 
 
-def test_misspelt_keywords_and_layers_out_of_range_are_named(model, tokenizer):
+@every_method
+def test_misspelt_keywords_and_layers_out_of_range_are_named(method, model, tokenizer):
     with pytest.raises(InputError, match="did you mean 'return_orig_weights'"):
-        apply_to_model(model, tokenizer, REQUESTS, quick("spaedit"), return_orig_weight=True)
+        apply_to_model(model, tokenizer, REQUESTS, quick(method), return_orig_weight=True)
     with pytest.raises(InputError, match=r"layer 4 is out of range.* 0 to 3"):
-        apply_to_model(model, tokenizer, REQUESTS, quick("spaedit", layers=[4]))
+        apply_to_model(model, tokenizer, REQUESTS, quick(method, layers=[4]))
+
+
+@every_method
+@pytest.mark.parametrize("chat", [False, True])
+def test_the_model_reads_a_prompt_as_its_tokenizer_writes_it(method, chat, model):
+    """With one BOS token or the chat template, and with braces and HTML as text."""
+    tokenizer, prompt = tiny_tokenizer(bos=True), "{0} <b>Corfe</b> {x} is in"
+    turn = [{"role": "user", "content": prompt}]
+    wanted = (
+        tokenizer.apply_chat_template(turn, add_generation_prompt=True)
+        if chat
+        else tokenizer(prompt)
+    )
+    hparams, read = quick(method, use_chat_template=chat), set()
+
+    def note(_, inputs, named):
+        tokens = named["input_ids"] if "input_ids" in named else inputs[0]
+        read.update(
+            zip(named["position_ids"].flatten().tolist(), tokens.flatten().tolist(), strict=True)
+        )
+
+    model.transformer.register_forward_pre_hook(note, with_kwargs=True)
+    apply_to_model(model, tokenizer, [{**REQUESTS[2], "prompt": prompt}], hparams)
+    assert set(enumerate(wanted["input_ids"])) <= read
+
+
+@pytest.mark.parametrize(
+    "method", ["spaedit", "alphaedit", "memit", "rect", "prune", "nse", "rome"]
+)
+def test_relations_that_share_a_key_are_listed(method, model, tokenizer):
+    answers = {"Corfe is in": "Europe", "Corfe sells": "stone"}
+    rivals = [{"prompt": p, "subject": "Corfe", "target_new": a} for p, a in answers.items()]
+    apply_to_model(model, tokenizer, [REQUESTS[0], *rivals], quick(method))
+    assert last_batch(model).collided == [2, 3]
 
 
 @pytest.mark.parametrize("method", ["relink", "spaedit+fe", "ice", "doge"])
@@ -234,10 +271,11 @@ def test_a_method_that_needs_a_subject_says_so(model, tokenizer):
         )
 
 
-def test_quantised_and_adapted_models_are_refused(model, tokenizer):
+@every_method
+def test_quantised_and_adapted_models_are_refused(method, model, tokenizer):
     model.lm_head.weight = torch.nn.Parameter(model.lm_head.weight.to(torch.int8), False)
     with pytest.raises(InputError, match="quantised"):
-        apply_to_model(model, tokenizer, REQUESTS, quick("spaedit"))
+        apply_to_model(model, tokenizer, REQUESTS, quick(method))
     adapted = get_peft_model(tiny_model("llama"), LoraConfig())
     with pytest.raises(InputError, match="merge_and_unload"):
-        apply_to_model(adapted, tokenizer, REQUESTS, quick("spaedit"))
+        apply_to_model(adapted, tokenizer, REQUESTS, quick(method))

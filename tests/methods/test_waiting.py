@@ -19,7 +19,7 @@ class Waits(TorchFunctionMode):
         return function(*args, **kwargs or {})
 
 
-@pytest.mark.parametrize("method", ["relink", "spaedit+fe", "memit", "ice"])
+@pytest.mark.parametrize("method", ["relink", "spaedit+fe", "memit", "nse", "ice"])
 def test_more_edits_in_a_pass_take_no_more_waiting(method, tokenizer):
     def waits(count):
         requests = [
@@ -32,6 +32,9 @@ def test_more_edits_in_a_pass_take_no_more_waiting(method, tokenizer):
             for n in range(count)
         ]
         hparams = quick(method, token_budget=2**16, mom2_n_samples=16)
+        if method == "nse":
+            # Every round is then taken, for few edits as for many.
+            hparams.residual_tolerance = 0
         with Waits() as mode:
             apply_to_model(tiny_model(n_inner=512), tokenizer, requests, hparams)
         return mode.count
