@@ -1,10 +1,19 @@
 """The entry point, which turns errors into messages and exit codes."""
 
+import atexit
+import gc
 import logging
 import sys
 from collections.abc import Sequence
 
 from .arguments import parser
+
+
+def program() -> None:
+    """`main` as a process. Searching the libraries for garbage would be a fifth of its start-up."""
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
+    sys.exit(main())
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -28,7 +28,6 @@ _COLUMNS = {
         "paraphrase_retention": "para",
         "bleed": "bleed",
         "specificity": "spec",
-        "perplexity": "ppl",
     },
     "edit_success": {
         "edit_success": "edit",
@@ -39,7 +38,7 @@ _COLUMNS = {
         "efficacy": "eff",
         "generalization": "gen",
         "specificity": "spec",
-        "perplexity": "ppl",
+        "consistency": "cons",
     },
     "forget_probability": {
         "forget_rouge": "f.rg",
@@ -49,7 +48,6 @@ _COLUMNS = {
         "model_utility": "util",
         "forget_quality": "qual",
         "privleak": "leak",
-        "perplexity": "ppl",
     },
 }
 
@@ -93,12 +91,14 @@ class Comparison:
     def columns(self) -> dict[str, str]:
         present = shown(row.metrics for row in self.rows)
         columns = next((own for mark, own in _COLUMNS.items() if mark in present), {})
-        tasks = {
+        # The user has asked for these, with probes or tasks.
+        further = {
             name: name.removesuffix("_accuracy")
             for name in present
-            if name.endswith("_accuracy") and "token" not in name
+            if re.fullmatch(r"o[mp]_.*|.*(?<!_token)_(accuracy|mcc)", name)
         }
-        return columns | tasks
+        wanted = columns | further | {"perplexity": "ppl"}
+        return {name: heading for name, heading in wanted.items() if name in present}
 
     def markdown(self) -> str:
         headings = [*(name.replace("_", " ") for name in self.columns()), "seconds", "peak MiB"]

@@ -116,6 +116,7 @@ def test_facts_are_scored_with_every_edit_kept_or_each_alone(run, cases_file, tm
     assert ["locality" in case["after"]["scores"] for case in report["cases"]] == [False, True]
 
     assert run("compare", "--methods", "ice", "--alone", *options, out="alone") == 0
+    assert "| consistency | om wiki | op wiki |" in (tmp_path / "alone/comparison.md").read_text()
     assert run("edit", "--method", "ice", "--limit", 1, *options, out="first") == 0
     _, row = json.loads((tmp_path / "alone/comparison.json").read_text())["rows"]
     assert row["cases"][0]["after"] == report_in(tmp_path / "first")["cases"][0]["after"]
@@ -185,4 +186,5 @@ def test_a_method_that_fails_is_a_row_that_says_why(run, tmp_path):
     assert "layer 99 is out of range" in failed["error"]
     assert worked["metrics"]["perplexity"] != unedited["metrics"]["perplexity"]
     assert worked["seconds"] > 0 and worked["peak_memory_bytes"] > 0
-    assert "| rect | failed: InputError" in (tmp_path / "out/comparison.md").read_text()
+    table = (tmp_path / "out/comparison.md").read_text()
+    assert "| rect | failed: InputError" in table and "specificity" not in table

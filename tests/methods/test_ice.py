@@ -119,6 +119,13 @@ def test_no_weight_moves_further_than_the_clamp(model, tokenizer):
     assert largest == pytest.approx(0.01)
 
 
+def test_a_larger_batch_takes_longer_steps(model, tokenizer):
+    requests = [{"prompt": f"Mill {n} is in", "target_new": "Peru"} for n in range(16)]
+    delta = ICETrainer(model, tokenizer, requests, quick("ice", lr=1e-3, num_steps=1)).train()
+    # Adam's first step is the rate itself.
+    assert max(update.dense().abs().max() for update in delta.values()) == pytest.approx(2e-3, 1e-3)
+
+
 @pytest.mark.parametrize("rank", [None, 8])
 def test_training_stops_once_every_target_is_learnt(rank, model, tokenizer):
     settings = {"lr": 0.03, "norm_constraint": False, "num_steps": 300, "stop_loss": 3.5}

@@ -132,12 +132,12 @@ class Group:
             following = log_probs[len(hidden) :].view(len(self.samples), -1, log_probs.shape[1])
             plain = torch.cat([log_probs[self.end_rows[1], None], following], 1)
             divergences = (targets.exp() * (targets - plain)).sum((1, 2))
-            divergence = divergences @ self._tensor([sample.weight for sample in self.samples])
+            divergence = (divergences * self._tensor([s.weight for s in self.samples])).sum()
 
         surprisals = -log_probs[self.term_rows, self.tokens]
         # Of two answers to one prompt, each can reach only its own share of the probability.
         excess = (surprisals.detach() + self.weights.log()).masked_fill(~self.is_plain, -math.inf)
-        return surprisals @ self.weights + self.recipe.ice_weight * divergence, excess.max()
+        return (surprisals * self.weights).sum() + self.recipe.ice_weight * divergence, excess.max()
 
     @torch.no_grad()
     def _sample(

@@ -30,6 +30,7 @@ class FTMHyperParams(HyperParams):
     alg_name: str = "FT-M"
     num_steps: PositiveInt = 50
     lr: PositiveFloat = 5e-4
+    lr_growth: NonNegativeFloat = 0.25
     weight_decay: NonNegativeFloat = 0.0
     norm_constraint: PositiveFloat | Literal[False] = 5e-3
     stop_loss: NonNegativeFloat = 0.2

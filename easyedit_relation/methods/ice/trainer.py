@@ -49,8 +49,10 @@ class ICETrainer:
 
     def train(self) -> WeightDelta:
         hparams, network, parameters = self.hparams, self.network, self.change.parameters
+        # A step of Adam is as long for many facts as for one, so each would learn more slowly.
+        rate = hparams.lr * self._count**hparams.lr_growth
         optimiser = torch.optim.Adam(
-            parameters, hparams.lr, weight_decay=hparams.weight_decay, fused=True
+            parameters, rate, weight_decay=hparams.weight_decay, fused=True
         )
         upper = [*network.blocks[hparams.layers_of(network)[0] :], network.head]
         with network.frozen(), fast_products(upper, hparams.precision):
