@@ -86,7 +86,8 @@ def choose(logits: Tensor, sampling: Sampling | None, draws: Tensor) -> Tensor:
     if sampling.top_k:
         logits, tokens = logits.topk(min(sampling.top_k, logits.shape[1]))
     # Inverting the distribution function is several times faster than `multinomial`.
-    cumulative = (logits / sampling.temperature).softmax(1).cumsum(1)
+    tempered = logits if sampling.temperature == 1 else logits / sampling.temperature
+    cumulative = tempered.softmax(1).cumsum_(1)
     picks = torch.searchsorted(cumulative, draws[:, None] * cumulative[:, -1:])
     picks = picks.clamp_max(logits.shape[1] - 1)
     return (picks if tokens is None else tokens.gather(1, picks))[:, 0]
