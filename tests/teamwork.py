@@ -9,7 +9,7 @@ from accelerate import DistributedType, PartialState
 from safetensors.torch import save_file
 
 from easyedit_relation import DOGETrainer, RelationEditor, Unlearner
-from easyedit_relation.methods.unlearning.trainer import arguments_for
+from easyedit_relation.methods.unlearning.course import arguments_for
 from tests.tiny import CASES, FORGET, quick, tiny_model, tiny_tokenizer, weights_of
 
 # Answers of one length, so that the mean of two processes' means is the mean of all.

@@ -1,7 +1,10 @@
 """General ability, through lm-evaluation-harness: its own tasks, or local files of six of them."""
 
+import io
 import logging
+import sys
 from collections.abc import Sequence
+from contextlib import redirect_stderr
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -70,16 +73,18 @@ class Abilities:
             }
             for name, rows in self._local.items()
         ]
-        # The harness's cache goes by the prompt alone, so it would answer for an earlier model.
-        results = simple_evaluate(
-            HFLM(model, tokenizer=tokenizer, batch_size=8),
-            tasks=[*self._named, *local],
-            limit=self._limit,
-            task_manager=manager,
-            use_cache=None,
-            bootstrap_iters=0,
-            log_samples=False,
-        )["results"]
+        # Its progress bars cannot be turned off, and would fill a log.
+        with redirect_stderr(sys.stderr if sys.stderr.isatty() else io.StringIO()):
+            results = simple_evaluate(
+                HFLM(model, tokenizer=tokenizer, batch_size=8),
+                tasks=[*self._named, *local],
+                limit=self._limit,
+                task_manager=manager,
+                # Its cache goes by the prompt alone, so it would answer for an earlier model.
+                use_cache=None,
+                bootstrap_iters=0,
+                log_samples=False,
+            )["results"]
         return {
             f"{name}_{label}": float(results[name][key])
             for name in [*self._named, *self._local]

@@ -244,6 +244,20 @@ def test_a_run_goes_on_from_the_trainers_checkpoint(tokenizer, tmp_path):
     )
 
 
+def test_a_step_that_does_not_fit_is_split_and_gives_the_same_gradient(tokenizer):
+    def step(token_budget):
+        forget = [{"question": f"Who built mill {n}?", "answer": "Ada Lane"} for n in range(8)]
+        arguments = {"optim": "sgd", "max_grad_norm": 0}
+        hparams = quick("gd", num_epochs=1, token_budget=token_budget, training_arguments=arguments)
+        trainer = DOGETrainer(tiny_model(), tokenizer, forget, RETAIN[:1], hparams)
+        trainer.train()
+        return trainer.args.per_device_train_batch_size, weights_of(trainer.model)
+
+    (whole, expected), (part, found) = step(1024), step(64)
+    assert whole == 8 > part and not same_weights(tiny_model(), found)
+    torch.testing.assert_close(found, expected, atol=1e-6, rtol=0)
+
+
 def test_a_long_text_is_cut_into_passages_and_none_of_it_is_lost(model, tokenizer):
     text = "A river begins wherever rain falls. " * 40
     trainer = DOGETrainer(model, tokenizer, [{"text": text}], RETAIN, quick("rmu"))

@@ -2,7 +2,7 @@
 
 import random
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -108,7 +108,8 @@ class UnlearningHyperParams(HyperParams):
             else in_full(network, names)
         )
         with loan as (model, updates), torch.enable_grad():
-            trainer = DOGETrainer(model, work.prompter.tokenizer, forget, self.retain, self)
+            sized = replace(self, token_budget=network.token_budget)
+            trainer = DOGETrainer(model, work.prompter.tokenizer, forget, self.retain, sized)
             trainer.train(self.training_arguments.get("resume_from_checkpoint"))
             trainer.watch.check_whole()
             batch = work.recording.batch

@@ -1,13 +1,9 @@
 """The trainer that DOGE and its baselines share. The method's settings supply the loss."""
 
-import math
-import random
-import sys
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
-from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 import torch
@@ -25,20 +21,18 @@ from ...data.errors import InputError
 from ...data.requests import naming
 from ...data.samples import Source, read_samples
 from ...engine.anatomy import anatomy_of
-from ...engine.hardware import CPU_TOKEN_BUDGET, has_fast_bfloat16
+from ...engine.hardware import CPU_TOKEN_BUDGET
 from ...engine.hooks import swapped
 from ...engine.network import window_of
 from ...engine.prompter import Prompter
 from ...engine.tree import within_budget
 from .batches import Example, Part, Reading, Role, pack, read
+from .course import arguments_for, passes_for, plan
 from .direction import intervening
 from .watch import Watch
 
 if TYPE_CHECKING:
     from .settings import UnlearningHyperParams
-
-#: Where no number of epochs is set, training may go on for the longer of these.
-MAX_EPOCHS, MAX_STEPS = 12, 150
 
 
 class DOGETrainer(Trainer):
@@ -77,11 +71,12 @@ class DOGETrainer(Trainer):
 
         tokens = sum(len(example.answer) for example in self.forget)
         rate = hparams.learning_rate(tokens, base.config.hidden_size)
-        args = args or arguments_for(hparams, rate, base.device)
-        steps = list(self._plan(args))
-        super().__init__(model, args, _collate, steps, **options)
+        passes = passes_for(hparams, self.forget, self.retain)
+        args = args or arguments_for(hparams, rate, base.device, passes)
+        items = list(plan(hparams, args, self.prompter, self.forget, self.retain))
+        super().__init__(model, args, _collate, items, **options)
         self.watch = Watch(self)
-        self.add_callback(_Course(self))
+        self.add_callback(_Watching(self))
         self.remove_callback(PrinterCallback)
 
     def train(self, *args: Any, **kwargs: Any) -> Any:
@@ -170,62 +165,12 @@ class DOGETrainer(Trainer):
             raise InputError(f"the {role} text has fewer than two tokens")
         return found
 
-    def _plan(self, args: TrainingArguments) -> Iterator[list[Example]]:
-        """Every item of the whole run, in order, so that a resumed run meets the same ones."""
-        hparams, draw = self.hparams, random.Random(args.seed)
-        per_step = args.train_batch_size * args.gradient_accumulation_steps * args.world_size
-        count = max(MAX_EPOCHS * len(self.forget), MAX_STEPS * per_step)
-        if hparams.num_epochs:
-            count = math.ceil(hparams.num_epochs * len(self.forget))
-        forget, retain = (_shuffled_forever(own, draw) for own in (self.forget, self.retain))
-        for example in islice(forget, count):
-            partners = [next(retain)] if hparams.needs_retain else []
-            yield hparams.item(example, partners, self.prompter, draw)
-
     def _get_train_sampler(self, *_: Any, **__: Any) -> SequentialSampler:
         return SequentialSampler(self.train_dataset)
 
 
-def arguments_for(
-    hparams: "UnlearningHyperParams", rate: float, device: torch.device
-) -> TrainingArguments:
-    precision = hparams.precision
-    settings = {
-        "per_device_train_batch_size": hparams.train_batch_size,
-        "num_train_epochs": 1,
-        "learning_rate": rate,
-        "lr_scheduler_type": "constant",
-        "bf16": has_fast_bfloat16(device) if precision == "auto" else precision == "bfloat16",
-        "use_cpu": device.type == "cpu",
-        "seed": hparams.seed,
-        "output_dir": ".",
-        "save_strategy": "no",
-        "logging_steps": 10,
-        "report_to": "none",
-        "disable_tqdm": not sys.stderr.isatty(),
-        "remove_unused_columns": False,
-        "dataloader_pin_memory": False,
-        "ddp_find_unused_parameters": False,
-        "ddp_broadcast_buffers": False,
-    }
-    try:
-        arguments = TrainingArguments(**settings | hparams.training_arguments)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"training_arguments: {error}") from error
-    if arguments.world_size == 1:
-        # Otherwise the Trainer would move the model to the first GPU, and copy it to all others.
-        arguments._n_gpu = min(arguments.n_gpu, 1)
-        arguments.distributed_state.device = vars(arguments)["_setup_devices"] = device
-    return arguments
-
-
 def _collate(items: Sequence[list[Example]]) -> dict[str, Any]:
     return pack([example for item in items for example in item])
-
-
-def _shuffled_forever(examples: Sequence[Example], draw: random.Random) -> Iterator[Example]:
-    while True:
-        yield from draw.sample(examples, len(examples))
 
 
 def _check_disjoint(forget: Sequence[Sequence[Example]], retain: Sequence[Example]) -> None:
@@ -236,7 +181,7 @@ def _check_disjoint(forget: Sequence[Sequence[Example]], retain: Sequence[Exampl
             raise InputError(f"forget record {position} is in the retain set too")
 
 
-class _Course(TrainerCallback):
+class _Watching(TrainerCallback):
     def __init__(self, trainer: DOGETrainer) -> None:
         self._trainer = trainer
 
