@@ -40,12 +40,15 @@ def main():
     parser.add_argument(
         "--batch-edit", action="store_true", help="time BaseEditor.batch_edit, scoring included"
     )
+    parser.add_argument(
+        "--free-share",
+        type=float,
+        help="for random weights: the size of the null space, such as 0.7",
+    )
     args = parser.parse_args()
 
-    results = {}
-    for name in CONTENDERS:
-        with ProcessPoolExecutor(1, get_context("spawn")) as process:
-            results[name] = process.submit(measure, name, args).result()
+    null_space = apart(threshold_for, args) if args.free_share else {}
+    results = {name: apart(measure, name, args, null_space) for name in CONTENDERS}
     print("| editor | edits | seconds | speed-up | efficacy | peak MiB | memory ratio |")
     print("| --- | --: | --: | --: | --: | --: | --: |")
     for index, count in enumerate(args.edits):
@@ -58,11 +61,29 @@ def main():
             )
 
 
-def measure(name, args):
+def apart(function, *arguments):
+    with ProcessPoolExecutor(1, get_context("spawn")) as process:
+        return process.submit(function, *arguments).result()
+
+
+def threshold_for(args):
+    """Random weights use all directions alike, so a YAML's threshold would free none, or all."""
+    editor = RelationEditor(args.model, "alphaedit", mom2_dataset=args.corpus)
+    with editor.workspace() as work:
+        spectra = editor.hparams.statistics(work).spectra(editor.hparams.layers_of(work.network))
+    values = torch.cat([spectrum.values for spectrum in spectra.values()])
+    return {"nullspace_threshold": values.quantile(args.free_share).item()}
+
+
+def measure(name, args, null_space):
     register()
     logging.disable(logging.WARNING)
     method, settings = CONTENDERS[name]
     editor = RelationEditor(args.model, method, mom2_dataset=args.corpus, **settings)
+    if name == HOST:
+        editor.hparams.extra |= null_space
+    elif method == "spaedit":
+        editor.hparams.update(**null_space)
     runs, forgets = [], editor.hparams.forgets
     with ExitStack() as patches:
         editor.prepare()

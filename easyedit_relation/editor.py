@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import astuple
 from pathlib import Path
 from typing import Any
@@ -25,6 +25,8 @@ log = logging.getLogger(__name__)
 
 #: The model's health is taken at most so often in the course of a run.
 TIMELINE_POINTS = 10
+#: A report says so in words if perplexity grows by more than this factor.
+DAMAGED = 1.5
 
 #: An observation of each case, and the scores that no case bears on.
 Scores = tuple[list[Observation], dict[str, float]]
@@ -199,4 +201,10 @@ class RelationEditor(Session):
             cases=case_entries(cases, statuses, collided, unedited, after[0] if after else ()),
             statistics=shelf and {"mom2_dataset": shelf.dataset, "mom2_n_samples": shelf.size},
             timeline=timeline,
+            notes=list(_damage(summary["before"], summary["after"])),
         )
+
+
+def _damage(before: dict[str, float], after: dict[str, float]) -> Iterator[str]:
+    if "perplexity" in after and (rise := after["perplexity"] / before["perplexity"]) > DAMAGED:
+        yield f"The edits have damaged the model: its perplexity is {rise:.1f} times what it was."

@@ -179,6 +179,18 @@ def test_general_ability_is_followed_as_edits_accumulate(run, tmp_path):
     assert all(point["sst2_accuracy"] in (0, 0.25, 0.5, 0.75, 1) for point in timeline)
 
 
+@pytest.mark.parametrize(("lr", "damaged"), [(1e-5, False), (10, True)])
+def test_a_damaged_model_is_called_so(lr, damaged, run, model_folder, tmp_path, capsys):
+    # A random model predicts nothing, so it is first made sure of the text that it is scored on.
+    (text := tmp_path / "text.txt").write_text("the river" + " river" * 8)
+    editor = RelationEditor(model_folder, "ft-m", lr=0.05, norm_constraint=False)
+    editor.edit([{"prompt": "the", "target_new": "river" + " river" * 8}], evaluate=False)
+    editor.save(tmp_path / "sure")
+    options = ["--model", tmp_path / "sure/model", "--perplexity-text", text, "--method", "ft-m"]
+    assert run("edit", *options, "--set", f"lr={lr:f}", "--set", "norm_constraint=false") == 0
+    assert ("have damaged the model" in capsys.readouterr().out) == damaged
+
+
 def test_a_method_that_fails_is_a_row_that_says_why(run, tmp_path):
     (tmp_path / "bad.yaml").write_text("alg_name: RECT\nlayers: [99]")
     assert run("compare", "--methods", f"rect={tmp_path / 'bad.yaml'},alphaedit") == 0
