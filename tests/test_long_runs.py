@@ -18,15 +18,10 @@ from easyedit_relation.engine.checkpoint import Checkpoint
 from easyedit_relation.engine.delta import matrix_of
 from easyedit_relation.engine.ledger import MAX_DENSE_BATCHES, Ledger
 from tests.teamwork import results
-from tests.tiny import CASES, REQUESTS, quick, restore, same_weights, tiny_model, weights_of
+from tests.tiny import CASES, REQUESTS, mills, quick, restore, same_weights, tiny_model, weights_of
 
 STORED = Path(__file__).with_name("stored")
 THREE = [*CASES, {**CASES[0], "new_prompt": "Ada Lane has left"}]
-
-
-def mills(count):
-    subjects = (f"Mill {n}" for n in range(count))
-    return [{"prompt": f"{s} is in", "subject": s, "target_new": "Peru"} for s in subjects]
 
 
 def interrupted(editor, path, monkeypatch):

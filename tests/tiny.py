@@ -108,6 +108,12 @@ def tiny_model(architecture="gpt2", seed=0, **overrides):
     return AutoModelForCausalLM.from_config(config, **attention).eval()
 
 
+def mills(count):
+    """So many requests, each about a subject of its own."""
+    subjects = (f"Mill {n}" for n in range(count))
+    return [{"prompt": f"{s} is in", "subject": s, "target_new": "Peru"} for s in subjects]
+
+
 def weights_of(model):
     return {name: weight.detach().clone() for name, weight in model.named_parameters()}
 

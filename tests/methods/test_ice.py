@@ -14,7 +14,7 @@ from easyedit_relation import (
 from easyedit_relation.engine.delta import matrix_of
 from easyedit_relation.engine.ledger import Ledger
 from easyedit_relation.methods.ice import settings as ice_settings
-from tests.tiny import REQUESTS, quick, same_weights, tiny_model, weights_of
+from tests.tiny import REQUESTS, mills, quick, same_weights, tiny_model, weights_of
 
 FACTS = [
     {"prompt": "Ada Lane now coaches", "target_new": "the club", "context": ["One.", "It is so."]},
@@ -120,8 +120,7 @@ def test_no_weight_moves_further_than_the_clamp(model, tokenizer):
 
 
 def test_a_larger_batch_takes_longer_steps(model, tokenizer):
-    requests = [{"prompt": f"Mill {n} is in", "target_new": "Peru"} for n in range(16)]
-    delta = ICETrainer(model, tokenizer, requests, quick("ice", lr=1e-3, num_steps=1)).train()
+    delta = ICETrainer(model, tokenizer, mills(16), quick("ice", lr=1e-3, num_steps=1)).train()
     # Adam's first step is the rate itself.
     assert max(update.dense().abs().max() for update in delta.values()) == pytest.approx(2e-3, 1e-3)
 

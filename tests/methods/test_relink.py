@@ -12,7 +12,7 @@ from easyedit_relation.methods.relink.claims import claims_of, standing
 from easyedit_relation.methods.relink.detectors import Background, Wish
 from easyedit_relation.methods.relink.neurons import NeuronPool
 from easyedit_relation.methods.relink.wordings import Lexicon, Wording, Writer
-from tests.tiny import ARCHITECTURES, REQUESTS, quick, same_weights, tiny_model, weights_of
+from tests.tiny import ARCHITECTURES, REQUESTS, mills, quick, same_weights, tiny_model, weights_of
 
 
 @pytest.fixture
@@ -138,14 +138,21 @@ def test_an_earlier_edit_that_fails_is_mended_with_the_next_batch(tokenizer):
     )
 
 
+@pytest.mark.parametrize(("depth", "layers"), [(7, {0, 4, 5}), (6, {0, 2, 3})])
+def test_gates_fill_upwards_but_spare_the_last_layer(depth, layers, tokenizer):
+    model = tiny_model(num_hidden_layers=depth)
+    hparams = quick("relink", layers=[0, 2, 4], mending_rounds=0)
+    # Each takes two of a layer's 64 neurons, so these fill half of it.
+    apply_to_model(model, tokenizer, mills(16), hparams)
+    apply_to_model(model, tokenizer, REQUESTS[2:], hparams)
+    neurons = Ledger.of(model).notes["relink subject: Corfe"]["neurons"]
+    assert {layer for layer, _ in neurons} == layers
+
+
 def test_a_full_layer_is_refused_and_nothing_changes(model, tokenizer):
-    requests = [
-        {"prompt": f"The mill {n} is in", "subject": f"mill {n}", "target_new": "Peru"}
-        for n in range(30)
-    ]
     before = weights_of(model)
     with pytest.raises(InputError, match="no room"):
-        apply_to_model(model, tokenizer, requests, quick("relink", layers=[0]))
+        apply_to_model(model, tokenizer, mills(30), quick("relink", layers=[0]))
     assert same_weights(model, before)
 
 
