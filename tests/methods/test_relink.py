@@ -138,15 +138,20 @@ def test_an_earlier_edit_that_fails_is_mended_with_the_next_batch(tokenizer):
     )
 
 
-@pytest.mark.parametrize(("depth", "layers"), [(7, {0, 4, 5}), (6, {0, 2, 3})])
-def test_gates_fill_upwards_but_spare_the_last_layer(depth, layers, tokenizer):
-    model = tiny_model(num_hidden_layers=depth)
+def test_gates_fill_upwards(tokenizer):
+    model = tiny_model(num_hidden_layers=6)
     hparams = quick("relink", layers=[0, 2, 4], mending_rounds=0)
     # Each takes two of a layer's 64 neurons, so these fill half of it.
     apply_to_model(model, tokenizer, mills(16), hparams)
     apply_to_model(model, tokenizer, REQUESTS[2:], hparams)
     neurons = Ledger.of(model).notes["relink subject: Corfe"]["neurons"]
-    assert {layer for layer, _ in neurons} == layers
+    assert {layer for layer, _ in neurons} == {0, 4, 5}
+
+
+def test_what_there_is_no_room_to_mend_is_listed_as_failed(model, tokenizer):
+    apply_to_model(model, tokenizer, mills(20), quick("relink", layers=[0], mending_rounds=2))
+    links = Ledger.of(model).notes["relink neurons"]["taken"][3]
+    assert 40 < len(links) <= 48 and last_batch(model).failed
 
 
 def test_a_full_layer_is_refused_and_nothing_changes(model, tokenizer):

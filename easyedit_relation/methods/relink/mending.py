@@ -24,10 +24,13 @@ def failing(circuit: Circuit, claims: Sequence[Claim]) -> list[Claim]:
 
 
 def mend(circuit: Circuit, failed: Sequence[Claim], claims: Sequence[Claim]) -> None:
+    """Claims are mended in order while the layer has room. The rest stay as they are."""
     prompter, writer, site = circuit.work.prompter, circuit.writer, circuit.survey.links
     examples, contrasts, owners = Examples(), [], []
     lessons: list[Lesson] = []
     for claim, (answer, places) in zip(failed, _slips(circuit, failed), strict=True):
+        if len(lessons) + len(places) > circuit.pool.room(site.layer):
+            continue
         others = [c.prompt for c in claims if claim.subject == c.subject]
         others += [c.prompt for c in claims if claim.wording == c.wording][-PEERS:]
         others += [claim.wording.about(writer.name()) for _ in range(STRANGERS)]
@@ -50,6 +53,8 @@ def mend(circuit: Circuit, failed: Sequence[Claim], claims: Sequence[Claim]) -> 
                 )
             )
             owners.append(claim.subject)
+    if not lessons:
+        return
 
     inputs = circuit.read(examples.reader(circuit.work), site)
     site = site.including(inputs)

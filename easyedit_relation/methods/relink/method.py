@@ -28,8 +28,6 @@ apply_relink_to_model = apply_to_model
 
 #: A layer gives this share of its neurons before other layers are used.
 COMFORTABLE_SHARE = 0.45
-#: The same, before the model's last layer is used: links and mending are weak there.
-LAST_RESORT_SHARE = 0.6
 GATE_LAYERS = 3
 #: So many of the earlier claims stand for them all.
 EARLIER_CLAIMS = 300
@@ -133,8 +131,7 @@ class RelinkHyperParams(HyperParams):
 
         def crowding(layer: int) -> float:
             used = max(pool.in_use(layer), pool.in_use(layer + 1))
-            share = LAST_RESORT_SHARE if layer + 2 == work.network.depth else COMFORTABLE_SHARE
-            return max(used, share * work.network.key_size)
+            return max(used, COMFORTABLE_SHARE * work.network.key_size)
 
         return min(self.layers_of(work.network)[1:], key=crowding)
 

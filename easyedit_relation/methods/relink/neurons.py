@@ -61,6 +61,9 @@ class NeuronPool:
     def in_use(self, layer: int) -> int:
         return len(self._taken.get(layer, [])) - len(self._spare.get(layer, []))
 
+    def room(self, layer: int) -> int:
+        return int(MAX_SHARE * self._work.network.key_size) - self.in_use(layer)
+
     def ramps(self, layer: int, scores: Tensor, one: Tensor) -> Switches:
         """A neuron for each row of `scores`, whose level is that score where it is positive."""
         neurons = self._wire(layer, scores, one)
