@@ -66,12 +66,11 @@ def _peers(circuit: Circuit, subjects: Sequence[str]) -> dict[str, list[str]]:
     network, prompter = circuit.work.network, circuit.work.prompter
     prompts = [prompter.opening + prompter.plain(f"like {subject} or") for subject in subjects]
     with circuit.roughly(network.depth):
-        logits = network.logits(LayerReader(network, prompts).outputs(network.depth - 1))
+        final = LayerReader(network, prompts).outputs(network.depth - 1)
+        firsts = network.logits(final.to(network.dtype)).topk(PEERS).indices.tolist()
         starts = [
             (subject, (*prompt, first))
-            for subject, prompt, row in zip(
-                subjects, prompts, logits.topk(PEERS).indices.tolist(), strict=True
-            )
+            for subject, prompt, row in zip(subjects, prompts, firsts, strict=True)
             for first in row
         ]
         rests = generate(network, [start for _, start in starts], [PEER_TOKENS] * len(starts))
