@@ -179,6 +179,15 @@ def test_a_bad_request_is_named_before_any_weight_changes(
     assert same_weights(model, before)
 
 
+def test_an_update_that_is_not_finite_is_undone(model, tokenizer):
+    apply_to_model(model, tokenizer, REQUESTS[:1], quick("spaedit"))
+    before = weights_of(model)
+    hparams = quick("alphaedit", v_lr=1e38, clamp_norm_factor=1e38)
+    with pytest.raises(FloatingPointError):
+        apply_to_model(model, tokenizer, REQUESTS, hparams)
+    assert same_weights(model, before)
+
+
 @every_method
 def test_a_batch_that_meets_nan_is_undone(method, model, tokenizer):
     apply_to_model(model, tokenizer, REQUESTS[:1], quick(method))
