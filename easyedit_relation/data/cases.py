@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, model_validator
 
-from .records import Record, Texts, listed
+from .records import Names, Record, Texts, listed, prompt_and_answer
 from .requests import Request
 from .text import Name, Text
 
@@ -16,12 +16,7 @@ class Neighbour(Record):
     @model_validator(mode="before")
     @classmethod
     def _from_a_cell(cls, value: Any) -> Any:
-        if not isinstance(value, str):
-            return value
-        prompt, arrow, answer = value.rpartition("=>")
-        if not arrow:
-            raise ValueError("expected `prompt => answer`")
-        return {"prompt": prompt.strip(), "answer": answer}
+        return prompt_and_answer(value)
 
 
 class RelationCase(Record):
@@ -32,16 +27,30 @@ class RelationCase(Record):
     old_prompt: Text
     new_prompt: Text
     replacement: Name | None = None
+    #: Other names of the subject, and further wordings of the two prompts, to train on.
+    aliases: Names = ()
+    training_prompts: Texts = ()
+    old_training_prompts: Texts = ()
     # The rest is for scoring only.
     old_paraphrases: Texts = ()
     new_paraphrases: Texts = ()
+    old_questions: Texts = ()
+    new_questions: Texts = ()
     unrelated_prompts: Texts = ()
     neighbours: Annotated[tuple[Neighbour, ...], BeforeValidator(listed)] = ()
     other_answer: Name | None = None
 
     def request(self, position: int = 1) -> Request:
         return Request(
-            self.new_prompt, self.subject, self.object, self.old_prompt, self.replacement, position
+            self.new_prompt,
+            self.subject,
+            self.object,
+            self.old_prompt,
+            self.replacement,
+            position,
+            aliases=self.aliases,
+            training_prompts=self.training_prompts,
+            old_training_prompts=self.old_training_prompts,
         )
 
     def host_request(self) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from typing import Any
 from .cases import RelationCase
 from .errors import InputError
 from .fact_formats import parse_counterfact, parse_flat, parse_wikibio, parse_zsre
-from .facts import FactCase
+from .facts import PASSED_ON, FactCase
 from .files import PathLike, read_records
 from .records import Skipped, fields_of
 from .reeditbench import parse_reeditbench
@@ -54,7 +54,7 @@ class CaseSet:
     def edit_arguments(self) -> dict[str, Any]:
         """The keyword arguments of EasyEdit's `edit` and `batch_edit`."""
         rows = self.host_requests()
-        extra = {*RelationCase.model_fields, "context"} & rows[0].keys()
+        extra = {*RelationCase.model_fields, *PASSED_ON} & rows[0].keys()
         # The host takes a paraphrase or a subject for every prompt or for none.
         rephrased = [row.get("rephrase_prompt") for row in rows]
         arguments = {

@@ -3,11 +3,14 @@
 from collections.abc import Iterator, Mapping
 from typing import Annotated, Any
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, model_validator
 
-from .records import Names, Record, Texts, listed
+from .records import Names, Record, Texts, listed, prompt_and_answer
 from .requests import Request
 from .text import Name, Text
+
+#: The fields that go into EasyEdit's requests and keywords under their own names.
+PASSED_ON = ("subject", "context", "aliases", "training_prompts", "questions", "other_facts")
 
 
 class Probe(Record):
@@ -15,6 +18,14 @@ class Probe(Record):
     #: Any of these is right.
     answers: Names = Field(min_length=1)
     kind: str = ""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_a_cell(cls, value: Any) -> Any:
+        fields = prompt_and_answer(value)
+        if isinstance(fields, Mapping) and "answers" not in fields:
+            return {"answers" if name == "answer" else name: own for name, own in fields.items()}
+        return fields
 
 
 def _aliases(answers: Any) -> list[Any]:
@@ -63,9 +74,15 @@ class FactCase(Record):
     #: ICE and fine-tuning do without it.
     subject: Name = ""
     context: Annotated[tuple[Text, ...], BeforeValidator(_contexts)] = ()
+    #: Other names of the subject, and further wordings of the prompt, to train on.
+    aliases: Names = ()
+    training_prompts: Texts = ()
     # The rest is for scoring only.
     ground_truth: Annotated[tuple[Name, ...], BeforeValidator(_aliases)] = ()
     paraphrases: Texts = ()
+    questions: Texts = ()
+    #: Facts about the same subject that should not change.
+    other_facts: Annotated[tuple[Probe, ...], BeforeValidator(listed)] = ()
     portability: Probes = ()
     locality: Probes = ()
     generation_prompts: Texts = ()
@@ -78,7 +95,13 @@ class FactCase(Record):
 
     def request(self, position: int = 1) -> Request:
         return Request(
-            self.prompt, self.subject, self.target_new, position=position, context=self.context
+            self.prompt,
+            self.subject,
+            self.target_new,
+            position=position,
+            context=self.context,
+            aliases=self.aliases,
+            training_prompts=self.training_prompts,
         )
 
     def host_request(self) -> dict[str, Any]:
@@ -94,7 +117,7 @@ class FactCase(Record):
             }
 
         return {
-            **self.model_dump(mode="json", include={"prompt", "target_new", "subject", "context"}),
+            **self.model_dump(mode="json", include={"prompt", "target_new", *PASSED_ON}),
             **({"rephrase_prompt": self.paraphrases[0]} if self.paraphrases else {}),
             "ground_truth": next(iter(self.ground_truth), None),
             "locality": by_kind(self.locality),

@@ -13,6 +13,9 @@ from .errors import unknown_name
 from .tables import field_name
 from .text import Name, Text
 
+#: Everyday words that are a letter away from a field of ours, and still no slip.
+_USERS_OWN = ("question",)
+
 
 class Record(BaseModel):
     """Field names in any letter case. Users' own fields pass, unless they look like a slip."""
@@ -37,7 +40,7 @@ class Record(BaseModel):
 @lru_cache(1024)
 def _checked_name(key: object, known: tuple[str, ...]) -> str:
     name = field_name(key)
-    if name not in known and get_close_matches(name, known, cutoff=0.9):
+    if name not in (*known, *_USERS_OWN) and get_close_matches(name, known, cutoff=0.9):
         raise unknown_name("field", str(key), known)
     return name
 
@@ -52,6 +55,16 @@ def listed(value: Any) -> Any:
         except RecursionError as error:
             raise ValueError("is nested too deeply") from error
     return [line.strip() for line in value.split("\n") if line.strip()]
+
+
+def prompt_and_answer(value: Any) -> Any:
+    """A cell gives a prompt with its answer as `prompt => answer`."""
+    if not isinstance(value, str):
+        return value
+    prompt, arrow, answer = value.rpartition("=>")
+    if not arrow:
+        raise ValueError("expected `prompt => answer`")
+    return {"prompt": prompt.strip(), "answer": answer}
 
 
 Texts = Annotated[tuple[Text, ...], BeforeValidator(listed)]

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from pydantic import BaseModel, ValidationError
 
 from .errors import InputError, explain
+from .records import Names, Texts
 from .text import Name, Text, find_subject
 
 
@@ -28,6 +29,12 @@ class Request:
     forgets: bool = False
     #: A second answer, and how far to move from `target` towards it.
     blend: tuple[str, float] | None = None
+    # Checkpoints hold a digest of the requests' repr, which these would change.
+    #: Other names of the subject.
+    aliases: tuple[str, ...] = field(default=(), repr=False)
+    #: Further wordings of `prompt` and of `old_prompt`, each of which holds the subject.
+    training_prompts: tuple[str, ...] = field(default=(), repr=False)
+    old_training_prompts: tuple[str, ...] = field(default=(), repr=False)
 
     def __str__(self) -> str:
         return record_name(self.position, self.subject)
@@ -70,6 +77,9 @@ class _HostRequest(BaseModel):
     old_prompt: Text | None = None
     replacement: Name | None = None
     context: Text | list[Text] | None = None
+    aliases: Names | None = None
+    training_prompts: Texts | None = None
+    old_training_prompts: Texts | None = None
 
     def fill(self, prompt: str) -> str:
         # EasyEdit lets "{}" stand for the subject. Beside the subject, braces are text.
@@ -95,6 +105,9 @@ def parse_request(record: Mapping[str, Any] | Request, position: int = 1) -> Req
         given.replacement,
         position,
         context,
+        aliases=given.aliases or (),
+        training_prompts=tuple(map(given.fill, given.training_prompts or ())),
+        old_training_prompts=tuple(map(given.fill, given.old_training_prompts or ())),
     )
 
 
@@ -134,12 +147,17 @@ def check_batch(requests: Sequence[Request]) -> None:
 
 
 def _check_alone(request: Request) -> None:
-    for prompt in request.prompts if request.subject else ():
+    prompts = [*request.prompts, *request.training_prompts, *request.old_training_prompts]
+    for prompt in prompts if request.subject else ():
         find_subject(prompt, request.subject)
     if request.old_prompt == request.prompt:
         raise InputError("the old and the new prompt are the same")
     if request.replacement and not request.old_prompt:
         raise InputError("a replacement needs an old prompt")
+    if request.old_training_prompts and not request.old_prompt:
+        raise InputError("old_training_prompts need an old prompt")
+    if request.aliases and not request.subject:
+        raise InputError("aliases need a subject")
     if request.replacement == request.target:
         raise InputError("the replacement is the object that it should replace")
 

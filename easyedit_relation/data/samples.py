@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from string import ascii_uppercase
 from typing import Annotated, Any, TypeVar
@@ -12,7 +13,7 @@ from pydantic import BeforeValidator, Field, model_validator
 from .datasets import COLUMNS as CASE_COLUMNS
 from .errors import InputError
 from .files import PathLike, read_paragraphs, read_records, read_text
-from .records import Names, Record, fields_of, listed
+from .records import Names, Record, Skipped, fields_of, listed
 from .requests import Request, naming
 from .text import Name, Text
 
@@ -75,23 +76,56 @@ class MultipleChoice(Record):
         return ascii_uppercase[: len(self.choices)]
 
 
-def read_samples(source: Source, limit: int | None = None) -> list[Sample]:
+@dataclass
+class SampleSet:
+    #: The usable samples, by their position in the input, from 1.
+    samples: dict[int, Sample]
+    skipped: list[Skipped]
+
+
+def read_sample_set(
+    source: Source, limit: int | None = None, skip_invalid: bool = False
+) -> SampleSet:
     """From records, or from a `.txt` file with a passage on each line."""
-    if isinstance(source, str | os.PathLike) and _is_plain_text(source):
-        return [Sample.model_validate({"text": text}) for text in read_paragraphs(source)[:limit]]
+    return SampleSet(*_read(Sample, source, limit, skip_invalid))
+
+
+def read_samples(source: Source, limit: int | None = None) -> list[Sample]:
     return read_as(Sample, source, limit)
 
 
 def read_as(kind: type[Kind], source: Source, limit: int | None = None) -> list[Kind]:
-    is_file = isinstance(source, str | os.PathLike)
-    name, found = str(source) if is_file else "samples", []
-    records = read_records(source, COLUMNS) if is_file else list(source)  # type: ignore[arg-type]
+    return list(_read(kind, source, limit, skip_invalid=False)[0].values())
+
+
+def _read(
+    kind: type[Kind], source: Source, limit: int | None, skip_invalid: bool
+) -> tuple[dict[int, Kind], list[Skipped]]:
+    if isinstance(source, str | os.PathLike):
+        name = str(source)
+        records = (
+            read_paragraphs(source) if _is_plain_text(source) else read_records(source, COLUMNS)
+        )
+    else:
+        name, records = "samples", list(source)
+    found, skipped = {}, []
     for position, record in enumerate(records[:limit], 1):
-        with naming(f"{name}: record {position}"):
-            found.append(record if isinstance(record, kind) else kind.model_validate(record))
+        try:
+            with naming(f"record {position}"):
+                found[position] = (
+                    record if isinstance(record, kind) else kind.model_validate(record)
+                )
+        except InputError as error:
+            if not skip_invalid:
+                raise InputError(f"{name}: {error}") from error
+            skipped.append(Skipped(position, str(error)))
     if not found:
-        raise InputError(f"{name}: holds no records")
-    return found
+        raise InputError(
+            f"{name}: no usable record; {skipped[0].reason}"
+            if skipped
+            else f"{name}: holds no records"
+        )
+    return found, skipped
 
 
 def kind_of(path: PathLike) -> type[Record] | None:

@@ -2,15 +2,23 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
+from jinja2 import TemplateError
 from transformers import PreTrainedTokenizerBase
 
-from ..data.errors import InputError
+from ..data.errors import InputError, unknown_name
 from ..data.text import find_subject, is_unspaced
 from .tree import Tokens
 
 FactToken = Literal["subject_last", "subject_first", "subject_first_after_last", "last"]
+#: The turns before the user's prompt, each a role (system, user or assistant) and its text.
+History = Sequence[tuple[str, str]]
+
+ROLES = ("system", "user", "assistant")
+#: A private-use character, which shows where a template puts a turn's text.
+_MARKER = "\ue000"
 
 
 @dataclass(frozen=True)
@@ -45,22 +53,29 @@ class Prompter:
         self.tokenizer = tokenizer
         self.window = window
         self.use_chat_template = use_chat_template
-        #: What the tokenizer puts before any text: a BOS token, or nothing.
-        self.opening: Tokens = tuple(
-            token for token in tokenizer("a").input_ids[:1] if token == tokenizer.bos_token_id
-        )
+        sample = tokenizer("a", return_special_tokens_mask=True)
+        #: The special tokens that the tokenizer puts before any text: none, BOS, or several.
+        self.opening: Tokens = tuple(sample.input_ids[: sample.special_tokens_mask.index(0)])
         self.special_tokens = frozenset(tokenizer.all_special_ids) | {
             token for token, added in tokenizer.added_tokens_decoder.items() if added.special
         }
 
     def encode(
-        self, prompt: str, subject: str = "", answer: str = "", prefix: str = "", spare: int = 0
+        self,
+        prompt: str,
+        subject: str = "",
+        answer: str = "",
+        prefix: str = "",
+        spare: int = 0,
+        history: History = (),
+        reply: str = "",
     ) -> Encoded:
         """Encode `prefix + prompt`, and the answer as the model would continue it.
 
-        The window must have room for `spare` more tokens.
+        The window must have room for `spare` more tokens. In a chat, `history` comes before the
+        prompt, and the assistant's turn has begun with `reply`, which the answer then continues.
         """
-        text, start = self._render(prefix + prompt)
+        text, start = self._render(prefix + prompt, history, reply)
         opening = () if self.use_chat_template else self.opening
         tokens, offsets = self._tokenize(text, self.use_chat_template)
 
@@ -84,12 +99,14 @@ class Prompter:
         if question:
             encoded = self.encode(question, answer=answer)
             return [(encoded.prompt, encoded.answer)]
-        tokens, length = self.plain(answer), min(length, self.window - 1)
+        # The opening is never a label. Without one, nothing predicts a piece's first token.
+        given = max(len(self.opening), 1)
+        tokens, length = self.plain(answer), min(length, self.window - given)
         pieces = (self.opening + tokens[i : i + length] for i in range(0, len(tokens), length))
-        return [(piece[:1], piece[1:]) for piece in pieces if len(piece) > 1]
+        return [(piece[:given], piece[given:]) for piece in pieces if len(piece) > given]
 
     def plain(self, text: str) -> Tokens:
-        """The tokens of running text, with no BOS token and no template."""
+        """The tokens of running text, with no opening and no template."""
         return self._tokenize(text, controls=False)[0]
 
     def decode(self, tokens: Sequence[int]) -> str:
@@ -97,21 +114,51 @@ class Prompter:
         end = next((i for i, token in enumerate(tokens) if token in self.special_tokens), None)
         return self.tokenizer.decode(list(tokens[:end]), clean_up_tokenization_spaces=False)
 
-    def _render(self, prompt: str) -> tuple[str, int]:
+    def _render(self, prompt: str, history: History, reply: str) -> tuple[str, int]:
         """The text that the model reads, and where the prompt starts in it."""
         if not self.use_chat_template:
+            if history or reply:
+                raise InputError("a conversation needs a chat template, and none is in use")
             return prompt, 0
-        if self._tokenize(prompt, controls=True)[0] != self.plain(prompt):
-            raise InputError(f"the prompt {prompt!r} holds a control token of the chat template")
-        turn = [{"role": "user", "content": prompt}]
-        text = self.tokenizer.apply_chat_template(turn, add_generation_prompt=True, tokenize=False)
-        # Templates may trim the turn, and a system message before it may hold the same words.
-        marker = "\ue000"
-        frame = self.tokenizer.apply_chat_template(
-            [{"role": "user", "content": marker}], add_generation_prompt=True, tokenize=False
+        for words in filter(None, [prompt, reply, *(words for _, words in history)]):
+            if self._tokenize(words, controls=True)[0] != self.plain(words):
+                raise InputError(f"the prompt {words!r} holds a control token of the chat template")
+        try:
+            text = self._chat([*history, ("user", prompt)])
+            # Templates may trim the turn, and the turns before it may hold the same words.
+            frame = self._chat([*history, ("user", _MARKER)])
+        except TemplateError as error:
+            raise InputError(f"the chat template refuses the conversation: {error}") from error
+        lead = len(frame[: frame.rindex(_MARKER)].rstrip())
+        start = text.index(prompt.strip(), lead)
+        return text + reply, start - (len(prompt) - len(prompt.lstrip()))
+
+    def _chat(self, turns: History) -> str:
+        for role in {role for role, _ in turns} - set(ROLES):
+            raise unknown_name("role", role, ROLES)
+        system = [words for role, words in turns if role == "system"]
+        if system and not self._has_system_role:
+            turns = [turn for turn in turns if turn[0] != "system"]
+            first = [role for role, _ in turns].index("user")
+            turns[first] = ("user", "\n\n".join([*system, turns[first][1]]))
+        return self._template(turns)
+
+    @cached_property
+    def _has_system_role(self) -> bool:
+        """Some templates refuse a system turn, and some leave it out."""
+        try:
+            return _MARKER in self._template([("system", _MARKER), ("user", "a")])
+        except TemplateError:
+            return False
+
+    def _template(self, turns: History) -> str:
+        return self.tokenizer.apply_chat_template(
+            [{"role": role, "content": words} for role, words in turns],
+            add_generation_prompt=True,
+            tokenize=False,
+            # Otherwise a thinking model's turn opens with its thoughts, and not with the answer.
+            enable_thinking=False,
         )
-        start = text.index(prompt.strip(), frame.index(marker))
-        return text, start - (len(prompt) - len(prompt.lstrip()))
 
     def _continuation(self, text: str, answer: str) -> Tokens:
         if not answer:
