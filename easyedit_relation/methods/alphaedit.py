@@ -7,12 +7,14 @@ from torch import Tensor
 
 from ..engine.delta import Update
 from ..engine.solve import LeastSquares, null_space_directions
+from . import stock
 from .locate import LayerProblem, LocateHyperParams
 
 
 @dataclass(kw_only=True)
 class AlphaEditHyperParams(LocateHyperParams):
     name = "AlphaEdit"
+    stock_keys = stock.ALPHAEDIT
 
     alg_name: str = "FastAlphaEdit"
     nullspace_threshold: PositiveFloat = 2e-2

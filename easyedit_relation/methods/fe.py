@@ -3,6 +3,7 @@
 import random
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from copy import deepcopy
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
@@ -11,6 +12,7 @@ from ..data.errors import InputError
 from ..data.files import PROSE, read_text
 from ..data.requests import Request, parse_request
 from ..data.text import DONT_KNOW, Name
+from ..engine.network import Network
 from ..engine.prompter import Prompter
 from ..engine.workspace import Workspace
 from .apply import apply_to_model
@@ -37,9 +39,15 @@ class FETransformer:
         edited = {request.prompt for request in parsed}
         pairs = []
         for request in parsed:
-            edit = replace(request, old_prompt=None, replacement=None)
+            edit = replace(request, old_prompt=None, replacement=None, old_training_prompts=())
             if request.old_prompt and request.old_prompt not in edited:
-                old = replace(edit, prompt=request.old_prompt, forgets=True, context=())
+                old = replace(
+                    edit,
+                    prompt=request.old_prompt,
+                    training_prompts=request.old_training_prompts,
+                    forgets=True,
+                    context=(),
+                )
                 pairs += self._forget(old, request.replacement)
             pairs.append(edit)
         return pairs
@@ -77,9 +85,7 @@ class FEHyperParams(HyperParams):
         return object.__new__(cls)
 
     def __init__(self, editor: HyperParams | None = None, **settings: Any) -> None:
-        if editor and (editor.forgets or editor.unlearns):
-            raise InputError(f"{editor.name} forgets by itself, so FE cannot go on top of it")
-        self.editor = replace(editor) if editor else SPaEditHyperParams()
+        self.editor = deepcopy(editor) if editor else SPaEditHyperParams()
         self.update(**settings)
 
     def __getattribute__(self, name: str) -> Any:
@@ -90,11 +96,16 @@ class FEHyperParams(HyperParams):
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name == "editor":
-            vars(self)[name] = value
-        elif name not in _OWN and name in self.editor.setting_names():
+            vars(self)[name] = _as_editor(value)
+        elif name in _OWN:
+            super().__setattr__(name, value)
+        elif name in self.editor.removed or name in self.editor.settable():
             setattr(self.editor, name, value)
         else:
-            super().__setattr__(name, value)
+            raise self._unknown(name, self.settable())
+
+    def settable(self) -> list[str]:
+        return [*_OWN, *self.editor.settable()]
 
     @classmethod
     def from_settings(cls, settings: dict[str, Any], folder: Path) -> "FEHyperParams":
@@ -115,14 +126,29 @@ class FEHyperParams(HyperParams):
         return {**self.editor.to_dict(), **own, "editor": self.editor.alg_name}
 
     def check(self, prompter: Prompter, request: Request) -> None:
-        self.editor.check(prompter, request)
+        for part in [request, *self._transformed([request])]:
+            self.editor.check(prompter, part)
+
+    def check_settings(self, network: Network) -> None:
+        self.editor.check_settings(network)
 
     def prepare(self, work: Workspace) -> None:
         self.editor.prepare(work)
 
     def edit(self, work: Workspace, requests: Sequence[Request]) -> None:
+        self.editor.edit(work, self._transformed(requests))
+
+    def _transformed(self, requests: Sequence[Request]) -> list[Request]:
         transformer = FETransformer(self.gamma, self.forget_target, self.idk_text, self.seed)
-        self.editor.edit(work, transformer.transform(requests))
+        return transformer.transform(requests)
 
 
 _OWN = ("alg_name", "editor", "gamma", "forget_target", "idk_text")
+
+
+def _as_editor(editor: object) -> HyperParams:
+    if not isinstance(editor, HyperParams):
+        raise InputError("editor: give a method's settings; only FE's own YAML takes a path")
+    if editor.forgets or editor.unlearns:
+        raise InputError(f"{editor.name} forgets by itself, so FE cannot go on top of it")
+    return editor

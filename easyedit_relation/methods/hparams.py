@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Collection, Mapping, Sequence
+from copy import deepcopy
 from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, TypeVar
@@ -24,16 +25,16 @@ from ..engine.prompter import Prompter
 from ..engine.statistics import Statistics
 from ..engine.team import Team
 from ..engine.workspace import Workspace
+from . import stock
 
 Self = TypeVar("Self", bound="HyperParams")
 Fraction = Annotated[float, Field(ge=0, le=1)]
 Layers = Annotated[list[int], Field(min_length=1), AfterValidator(lambda v: sorted(set(v)))]
+#: EasyEdit's FT names the weight, where its other editors name the module.
+Projection = Annotated[str, AfterValidator(lambda name: name.removesuffix(".weight"))]
 
-#: Keys of EasyEdit's YAMLs that have nothing to set here.
-_HOST_ONLY = frozenset(
-    "attn_module_tmp layer_selection lm_head_module mlp_module_tmp mom2_adjustment "  # noqa: SIM905
-    "mom2_update_weight p_loc".split()
-)
+#: The settings that choose the statistics of ordinary text.
+STATISTICS = frozenset({"mom2_dataset", "mom2_n_samples", "mom2_dtype"})
 _FINITE = ConfigDict(allow_inf_nan=False)
 
 
@@ -43,9 +44,14 @@ class HyperParams:
 
     #: The method's name on the command line, and its folder of YAMLs.
     name: ClassVar[str]
-    #: Further values of `alg_name` that this class loads, and keys of theirs that set nothing.
+    #: Further values of `alg_name` that this class loads.
     aliases: ClassVar[tuple[str, ...]] = ()
-    ignored: ClassVar[frozenset[str]] = frozenset()
+    #: Keys of EasyEdit's that are not settings here, each with the type of the values that pass.
+    stock_keys: ClassVar[Mapping[str, Any]] = stock.EVERY_METHOD
+    #: Inherited settings that this method never reads. They are refused, unless at their default.
+    unused: ClassVar[frozenset[str]] = frozenset()
+    #: Settings of earlier releases that are gone, each with what to do instead.
+    removed: ClassVar[Mapping[str, str]] = {}
     #: Whether the method stops the old prompt from giving the object.
     forgets: ClassVar[bool] = False
     #: Whether it must be told where in the prompt the subject is.
@@ -67,24 +73,41 @@ class HyperParams:
     distributed: bool = False
     layers: Layers | None = None
     layer_module_tmp: str | None = None
-    rewrite_module_tmp: str | None = None
+    rewrite_module_tmp: Projection | None = None
     ln_f_module: str | None = None
+    mlp_module_tmp: str | None = None
+    lm_head_module: str | None = None
     stats_dir: str | None = None
     mom2_dataset: str | None = None
     mom2_n_samples: PositiveInt | None = None
     mom2_dtype: Literal["float32", "float64", "float16"] = "float32"
+    evaluation_type: Literal["LLM-judge", "generate-text"] | None = None
+    api_key: str | None = field(default=None, repr=False)
 
     def __new__(cls: type[Self], **settings: Any) -> Self:
-        _check_names(settings, cls.setting_names())
+        for name in settings.keys() - cls.setting_names():
+            raise cls._unknown(name, cls.setting_names())
         return super().__new__(cls)
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if setting := self.__dataclass_fields__.get(name):
-            value = str(value) if isinstance(value, Path) else value
-            annotation: Any = setting.type
-            with naming(name):
-                value = TypeAdapter(annotation, config=_FINITE).validate_python(value)
-        super().__setattr__(name, value)
+        super().__setattr__(name, self._validated(name, value))
+
+    def _validated(self, name: str, value: Any) -> Any:
+        if name in self.setting_names():
+            setting = self.__dataclass_fields__[name]
+            value = validated(name, setting.type, value)
+            if name in self.unused and value != setting.default:
+                raise InputError(f"{name}: {self.alg_name} has no use for this setting")
+            return value
+        if name in self.stock_keys:
+            return validated(name, self.stock_keys[name], value)
+        raise self._unknown(name, self.settable())
+
+    @classmethod
+    def _unknown(cls, name: str, valid: Collection[str]) -> InputError:
+        if step := cls.removed.get(name):
+            return InputError(f"{name} is no longer a setting of {cls.name}; {step}")
+        return unknown_name("setting", name, valid)
 
     def edit(self, work: Workspace, requests: Sequence[Request]) -> None:
         """Write one batch of edits through `work`."""
@@ -112,10 +135,21 @@ class HyperParams:
         """Refuse a request that this method cannot make, or that does not fit the window."""
         if self.needs_subject and not request.subject:
             raise InputError(f"subject: {self.name} needs it")
-        prompter.encode(request.prompt, request.subject, request.target)
+        for answer, _ in request.answers:
+            prompter.encode(request.prompt, request.subject, answer)
         if request.old_prompt:
             for answer in (request.target, request.replacement or ""):
                 prompter.encode(request.old_prompt, request.subject, answer)
+
+    def check_settings(self, network: Network) -> None:
+        """Refuse settings that do not fit the model, or each other."""
+        network.check_layers("layers", self.layers or [])
+        modules = dict(network.model.named_modules())
+        if (mlp := self.mlp_module_tmp) and modules.get(mlp.format(0)) is not network.mlp(0):
+            raise InputError(f"mlp_module_tmp: {mlp!r} does not hold {network.projection(0)}")
+        head = self.lm_head_module
+        if head and getattr(modules.get(head), "weight", None) is not network.head.weight:
+            raise InputError(f"lm_head_module: {head!r} is not the model's output layer")
 
     def prepare(self, work: Workspace) -> None:
         """Do the work that all batches share, such as statistics, so that it is timed apart."""
@@ -124,6 +158,10 @@ class HyperParams:
     def setting_names(cls) -> list[str]:
         return [setting.name for setting in fields(cls)]
 
+    def settable(self) -> list[str]:
+        """Every name that can be set."""
+        return [*self.setting_names(), *self.stock_keys]
+
     @classmethod
     def from_hparams(cls: type[Self], hparams_name_or_path: PathLike) -> Self:
         """Load a YAML. If EasyEdit has been imported, this also registers the plugin."""
@@ -131,37 +169,40 @@ class HyperParams:
         settings = read_settings(path)
         with naming(path):
             hparams = cls.from_settings(settings, path.parent)
-        if "easyeditor" in sys.modules:
+        if imported_hosts():
             easyedit_relation.register()
         return hparams
 
     @classmethod
     def from_settings(cls: type[Self], settings: dict[str, Any], folder: Path) -> Self:
-        known = {name.casefold(): name for name in cls.setting_names()}
-        own = {
-            known.get(key.casefold(), key): value
-            for key, value in settings.items()
-            if key.casefold() in known or key.casefold() not in _HOST_ONLY | cls.ignored
-        }
+        known = {name.casefold(): name for name in [*cls.setting_names(), *cls.stock_keys]}
+        own = {known.get(key.casefold(), key): value for key, value in settings.items()}
         alg_name = str(own.pop("alg_name", cls.name))
         if alg_name.casefold() not in map(str.casefold, (cls.name, cls.alg_name, *cls.aliases)):
             raise InputError(f"alg_name is {alg_name!r}, but {cls.__name__} loads {cls.alg_name!r}")
-        return cls(**own)
+        hparams = cls()
+        hparams.update(**own)
+        return hparams
 
     def update(self, **settings: Any) -> None:
-        _check_names(settings, self.to_dict())
-        for name, value in settings.items():
-            setattr(self, name, value)
+        """Set all of the settings or, if one is refused, none."""
+        if settings.get("alg_name", self.alg_name) != self.alg_name:
+            raise InputError(f"alg_name: these are {self.alg_name}'s settings; pick another method")
+        for target in (deepcopy(self), self):
+            for name, value in settings.items():
+                setattr(target, name, value)
 
     def to_dict(self) -> dict[str, Any]:
-        return asdict(self)
+        """The settings that the method reads. Reports hold them, so the key to a judge is not."""
+        hidden = {*self.unused, "api_key"}
+        return {name: value for name, value in asdict(self).items() if name not in hidden}
 
     def open(
         self, model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, tracer: Tracer = trace
     ) -> tuple[Network, Prompter]:
         """The engine's view of a model and its tokenizer, under these settings."""
         network = Network(model, tracer, **self.templates())
-        network.check_layers("layers", self.layers or [])
+        self.check_settings(network)
         network.token_budget = self.token_budget or network.token_budget
         if self.distributed:
             network.team = Team.join(network.device)
@@ -188,7 +229,13 @@ class HyperParams:
         )
 
 
-def _check_names(given: Collection[str], valid: Collection[str]) -> None:
-    for name in given:
-        if name not in valid:
-            raise unknown_name("setting", name, valid)
+def validated(name: str, annotation: Any, value: Any) -> Any:
+    """The value as the annotated type, or an error that names the setting."""
+    with naming(name):
+        adapter: TypeAdapter[Any] = TypeAdapter(annotation, config=_FINITE)
+        return adapter.validate_python(str(value) if isinstance(value, Path) else value)
+
+
+def imported_hosts() -> list[str]:
+    """The names that EasyEdit has been imported under, such as `EasyEdit.easyeditor`."""
+    return [name for name in list(sys.modules) if name.rpartition(".")[2] == "easyeditor"]

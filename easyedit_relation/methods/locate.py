@@ -14,13 +14,15 @@ from ..data.requests import Request
 from ..engine.delta import Update
 from ..engine.history import KeyHistory
 from ..engine.ledger import Ledger
-from ..engine.prompter import Encoded, FactToken
+from ..engine.network import Network
+from ..engine.prompter import Encoded, FactToken, Prompter
 from ..engine.readers import LayerReader
 from ..engine.solve import Spectrum
 from ..engine.targets import Goal, Objective, optimise_targets
 from ..engine.tree import Tokens
 from ..engine.workspace import Workspace
 from .hparams import HyperParams
+from .prefixes import fitting
 
 PREFIXES = 5
 #: Further prefixes, which no target or update is fitted on.
@@ -68,9 +70,25 @@ class LocateHyperParams(HyperParams):
     def solve(self, problem: LayerProblem) -> Update:
         raise NotImplementedError
 
+    def check(self, prompter: Prompter, request: Request) -> None:
+        super().check(prompter, request)
+        essence_of(prompter, request)
+
+    def check_settings(self, network: Network) -> None:
+        super().check_settings(network)
+        network.check_layers("v_loss_layer", [self.v_loss_layer or 0])
+
     def prepare(self, work: Workspace) -> None:
-        self.statistics(work).spectra(self.layers_of(work.network))
-        work.prefixes(PREFIXES + FRESH_PREFIXES, self.seed)
+        self.spectra(work)
+        self.prefixes(work)
+
+    def spectra(self, work: Workspace) -> dict[int, Spectrum]:
+        return self.statistics(work).spectra(self.layers_of(work.network))
+
+    def prefixes(self, work: Workspace) -> list[str]:
+        """The context prefixes that targets and keys are fitted on."""
+        sampled = work.prefixes(PREFIXES + FRESH_PREFIXES, self.seed)[:PREFIXES]
+        return sampled if self.context_prefixes is None else self.context_prefixes
 
     def edit(self, work: Workspace, requests: Sequence[Request]) -> None:
         plan = Plan(work, requests, self)
@@ -90,12 +108,12 @@ class Plan:
         self.loss_layer = (
             network.depth - 1 if hparams.v_loss_layer is None else hparams.v_loss_layer
         )
-        network.check_layers("v_loss_layer", [self.loss_layer])
-
-        sampled = work.prefixes(PREFIXES + FRESH_PREFIXES, hparams.seed)
-        given = hparams.context_prefixes
-        self.prefixes = sampled[:PREFIXES] if given is None else given
-        self.fresh_prefixes = sampled[PREFIXES:]
+        self.prefixes = hparams.prefixes(work)
+        fresh = work.prefixes(PREFIXES + FRESH_PREFIXES, hparams.seed)[PREFIXES:]
+        #: What goes before each request's prompt: nothing, each prefix, and each fresh prefix.
+        self._contexts = [
+            ["", *fitting(work.prompter, request, [*self.prefixes, *fresh])] for request in requests
+        ]
         #: The tokens that decide each request's key.
         self.labels = [self._encode(request).up_to(hparams.fact_token) for request in requests]
         work.recording.batch.collided = self.collisions()
@@ -106,9 +124,10 @@ class Plan:
         hparams, prompter = self.hparams, self.work.prompter
         goals, owners, weights = [], [], []
         for row, request in enumerate(self.requests):
-            essence = prompter.encode(f"{request.subject} is a", request.subject)
+            essence = essence_of(prompter, request)
+            contexts = self._contexts[row][:-FRESH_PREFIXES]
             for answer, weight in request.answers:
-                examples = (self._encode(request, p, answer) for p in ["", *self.prefixes])
+                examples = (self._encode(request, p, answer) for p in contexts)
                 goals.append(Goal(tuple(examples), essence))
                 owners.append(row)
                 weights.append(weight)
@@ -151,19 +170,18 @@ class Plan:
         work, network = self.work, self.work.network
         rows = rows or range(len(self.requests))
         requests, labels = [self.requests[i] for i in rows], [self.labels[i] for i in rows]
-        contexts = ["", *self.prefixes, *self.fresh_prefixes]
         sequences = [
-            self._encode(request, prefix).up_to(self.hparams.fact_token)
-            for request in requests
-            for prefix in contexts
+            self._encode(self.requests[row], prefix).up_to(self.hparams.fact_token)
+            for row in rows
+            for prefix in self._contexts[row]
         ]
-        spectra = self.hparams.statistics(work).spectra(self.layers)
+        spectra = self.hparams.spectra(work)
         in_context, bare = self._reader(sequences), self._reader(labels)
         for done, layer in enumerate(self.layers):
             in_context.settle(layer)
             bare.settle(layer)
             name = network.projection(layer)
-            read = in_context.inputs(layer, name).unflatten(0, (-1, len(contexts)))
+            read = in_context.inputs(layer, name).unflatten(0, (len(rows), -1))
             plain, prefixed, fresh = read.split([1, len(self.prefixes), FRESH_PREFIXES], dim=1)
             keys = mean_key(plain, prefixed)
             residuals = (targets - bare.outputs(self.layers[-1])) / (len(self.layers) - done)
@@ -217,6 +235,11 @@ def difficulties(
     """Each request's squared residual: how far its target is from what the model has."""
     plan = Plan(work, requests, hparams)
     return plan.shortfalls(plan.targets()).square().sum(1).tolist()
+
+
+def essence_of(prompter: Prompter, request: Request) -> Encoded:
+    """A neutral prompt about the subject, whose predictions an edit should keep."""
+    return prompter.encode(f"{request.subject} is a", request.subject)
 
 
 def mean_key(plain: Tensor, prefixed: Tensor) -> Tensor:

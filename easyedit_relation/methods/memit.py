@@ -6,12 +6,14 @@ from pydantic import PositiveFloat
 
 from ..engine.delta import Update
 from ..engine.solve import LeastSquares
+from . import stock
 from .locate import LayerProblem, LocateHyperParams
 
 
 @dataclass(kw_only=True)
 class MEMITHyperParams(LocateHyperParams):
     name = "MEMIT"
+    stock_keys = stock.MEMIT
 
     alg_name: str = "FastMEMIT"
     mom2_update_weight: PositiveFloat = 15_000.0

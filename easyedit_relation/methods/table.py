@@ -1,5 +1,6 @@
 """The one table of methods, and the way from a name or a YAML to a method's settings."""
 
+import logging
 from pathlib import Path
 
 import easyedit_relation
@@ -18,6 +19,7 @@ from .rect import RECTHyperParams
 from .relink.method import RelinkHyperParams
 from .rome import ROMEHyperParams
 from .spaedit import SPaEditHyperParams
+from .stock import spelt_right
 from .unlearning.baselines import (
     DPOHyperParams,
     GradAscentHyperParams,
@@ -26,6 +28,8 @@ from .unlearning.baselines import (
     RMUHyperParams,
 )
 from .unlearning.doge import DOGEHyperParams
+
+log = logging.getLogger(__name__)
 
 METHODS: tuple[type[HyperParams], ...] = (
     RelinkHyperParams,
@@ -50,6 +54,7 @@ METHODS: tuple[type[HyperParams], ...] = (
 HOST_EDITORS = ("AlphaEdit", "MEMIT", "ROME", "FT", "LoRA")
 HOST_PREFIX = "easyedit:"
 _OTHER_NAMES = {"ice-ft": "ice", "ga": "gradascent", "gd": "graddiff"}
+_OBJECTIVES = {"target_new": "FT-M", "prompt_last": "FT-L"}
 
 _PACKAGE = Path(__file__).parents[1]
 #: A wheel has the YAMLs inside the package; a checkout has them beside it.
@@ -82,9 +87,10 @@ def hparams_for(method: str, model_name: str, path: PathLike | None = None) -> H
         fe_path = _shipped_path("FE", model_name) if with_fe else None
         fe = FEHyperParams.from_hparams(fe_path) if fe_path else FEHyperParams()
         return FEHyperParams(hparams, gamma=fe.gamma) if with_fe else hparams
-    hparams = (
-        ICEHyperParams.from_hparams(path) if name == "ICE" and not with_fe else load_hparams(path)
-    )
+    if counterpart := _counterpart(name, path):
+        hparams, name = counterpart.from_hparams(path), counterpart.name
+    else:
+        hparams = load_hparams(path)
     if with_fe and not isinstance(hparams, FEHyperParams):
         hparams = FEHyperParams(hparams)
     if method.casefold() != "fe" and method_name(hparams) != (name + "+fe" * with_fe).casefold():
@@ -116,9 +122,27 @@ def method_name(hparams: HyperParams) -> str:
     return (hparams.name if type(hparams) in METHODS else HOST_PREFIX + hparams.alg_name).casefold()
 
 
+def _counterpart(name: str, path: PathLike) -> type[HyperParams] | None:
+    """Our method of that name, if the YAML is one that EasyEdit or its authors wrote for it."""
+    alg_name = _alg_name(path).casefold()
+    methods = {method.name: method for method in METHODS}
+    if name not in methods or alg_name not in map(str.casefold, (name, *methods[name].aliases)):
+        return None
+    # EasyEdit's FT is FT-M or FT-L by its objective.
+    meant = _OBJECTIVES.get(spelt_right(_setting(path, "objective_optimization")), name)
+    if alg_name == "ft" and name in _OBJECTIVES.values() and meant != name:
+        log.warning("%s: its objective_optimization makes the method %s", path, meant.casefold())
+        return methods[meant]
+    return methods[name]
+
+
 def _alg_name(path: PathLike) -> str:
+    return _setting(path, "alg_name")
+
+
+def _setting(path: PathLike, name: str) -> str:
     settings = {key.casefold(): value for key, value in read_settings(yaml_path(path)).items()}
-    return str(settings.get("alg_name", ""))
+    return str(settings.get(name, ""))
 
 
 def _shipped(name: str, model_name: str) -> HyperParams:

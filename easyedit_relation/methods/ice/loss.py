@@ -39,6 +39,7 @@ class Recipe:
     max_new_tokens: int = 1
     temperature: float = 1.0
     top_k: int | None = None
+    print_kl: bool = False
 
     @classmethod
     def of(cls, hparams: Any) -> "Recipe":
@@ -92,6 +93,8 @@ class Group:
             self.original_ends = pack.run(self.states, self.upper, self.read)[self.end_rows]
         #: The latest continuations, a row for each sample. The last token is never read.
         self.continuations = self.tokens.new_zeros(len(self.samples), recipe.max_new_tokens - 1)
+        #: The KL term of the latest loss.
+        self.divergence = self.weights.new_zeros(())
 
     def _plant(self, fact: Fact) -> list[tuple[int, int, float, bool]]:
         recipe, answer = self.recipe, fact.answer
@@ -134,6 +137,7 @@ class Group:
             divergences = (targets.exp() * (targets - plain)).sum((1, 2))
             divergence = (divergences * self._tensor([s.weight for s in self.samples])).sum()
 
+        self.divergence = divergence.detach()
         surprisals = -log_probs[self.term_rows, self.tokens]
         # Of two answers to one prompt, each can reach only its own share of the probability.
         excess = (surprisals.detach() + self.weights.log()).masked_fill(~self.is_plain, -math.inf)

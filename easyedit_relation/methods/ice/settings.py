@@ -2,17 +2,19 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import ClassVar, Literal
+from typing import Annotated, ClassVar, Literal
 
-from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
+from pydantic import BeforeValidator, NonNegativeFloat, PositiveFloat, PositiveInt
 
+from ...data.errors import InputError
 from ...data.requests import Request
 from ...engine.network import Network
 from ...engine.prompter import Prompter
 from ...engine.workspace import Workspace
+from .. import stock
 from ..apply import apply_to_model
-from ..hparams import HyperParams
-from .contexts import INTRODUCTION, given_or_stated, with_written_contexts
+from ..hparams import STATISTICS, HyperParams
+from .contexts import in_context, with_written_contexts
 from .trainer import ICETrainer
 
 apply_ice_to_model = apply_to_model
@@ -23,6 +25,9 @@ class FTMHyperParams(HyperParams):
     """Fine-tuning on the target's tokens."""
 
     name = "FT-M"
+    aliases = ("FT",)
+    stock_keys: ClassVar = {**stock.FINE_TUNING, "objective_optimization": Literal["target_new"]}
+    unused = STATISTICS
     needs_subject = False
     #: Whether every token of the target is asked for at the prompt's last position.
     at_prompt_end: ClassVar[bool] = False
@@ -40,6 +45,11 @@ class FTMHyperParams(HyperParams):
         first = network.depth * 2 // 3
         return self.layers or list(range(first, first + max(1, network.depth // 6)))
 
+    def check_settings(self, network: Network) -> None:
+        super().check_settings(network)
+        if self.lora_rank and self.norm_constraint not in (False, type(self).norm_constraint):
+            raise InputError("norm_constraint: a LoRA cannot be clamped; set it to false")
+
     def edit(self, work: Workspace, requests: Sequence[Request]) -> None:
         network, tokenizer = work.network, work.prompter.tokenizer
         trainer = ICETrainer(network.model, tokenizer, requests, self, network)
@@ -50,6 +60,12 @@ class FTMHyperParams(HyperParams):
 @dataclass(kw_only=True)
 class FTLHyperParams(FTMHyperParams):
     name = "FT-L"
+    stock_keys: ClassVar = {
+        **stock.FINE_TUNING,
+        "objective_optimization": Annotated[
+            Literal["prompt_last"], BeforeValidator(stock.spelt_right)
+        ],
+    }
     at_prompt_end = True
 
     alg_name: str = "FT-L"
@@ -58,9 +74,12 @@ class FTLHyperParams(FTMHyperParams):
 @dataclass(kw_only=True)
 class ICEHyperParams(FTMHyperParams):
     name = "ICE"
-    # The authors' YAMLs say FT, and have these keys, which their code declares or only logs by.
-    aliases = ("FT",)
-    ignored = frozenset({"grad_norm_constraint", "print_kl", "objective_optimization", "kl_factor"})
+    stock_keys: ClassVar = {
+        **stock.FINE_TUNING,
+        # The authors' YAMLs have these. Their code never applies the constraint.
+        "objective_optimization": Literal["target_and_completion_with_context"],
+        "grad_norm_constraint": float,
+    }
 
     # EasyEdit never restores the weights of a method that is called ICE.
     alg_name: str = "ICE-FT"
@@ -75,16 +94,21 @@ class ICEHyperParams(FTMHyperParams):
     top_k: PositiveInt | None = 50
     context_model: str | None = None
     num_contexts: PositiveInt = 2
+    print_kl: bool = False
 
     def check(self, prompter: Prompter, request: Request) -> None:
         super().check(prompter, request)
-        for context in given_or_stated(request, request.target) if self.ice_weight else ():
-            prefix = INTRODUCTION.format(context)
-            prompter.encode(request.prompt, "", request.target, prefix, self.max_new_tokens)
+        for answer, _ in request.answers if self.ice_weight else ():
+            in_context(prompter, request, answer, self.max_new_tokens)
 
     def edit(self, work: Workspace, requests: Sequence[Request]) -> None:
         if self.context_model and self.ice_weight:
             requests = with_written_contexts(
-                work, requests, self.context_model, self.num_contexts, self.seed
+                work,
+                requests,
+                self.context_model,
+                self.num_contexts,
+                self.seed,
+                self.max_new_tokens,
             )
         super().edit(work, requests)

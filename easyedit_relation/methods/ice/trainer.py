@@ -1,5 +1,6 @@
 """ICE's optimisation: Adam on the whole batch's loss, with each weight's change clamped."""
 
+import logging
 import math
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
@@ -8,19 +9,20 @@ import torch
 from torch import Tensor
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
-from ...data.requests import Request, naming, parse_request
+from ...data.requests import Request, naming
 from ...engine.delta import WeightDelta
 from ...engine.hardware import fast_products
 from ...engine.network import Network
 from ...engine.progress import progress
-from ...engine.prompter import Prompter
 from ...engine.tree import within_budget
 from .changes import Change
-from .contexts import INTRODUCTION, given_or_stated
+from .contexts import in_context
 from .loss import Fact, Group, Recipe
 
 if TYPE_CHECKING:
     from .settings import FTMHyperParams
+
+log = logging.getLogger(__name__)
 
 
 class ICETrainer:
@@ -35,9 +37,9 @@ class ICETrainer:
         network: Network | None = None,
     ) -> None:
         self.hparams, self.recipe = hparams, Recipe.of(hparams)
-        self.network = network = network or hparams.open(model, tokenizer)[0]
-        self._prompter = Prompter(tokenizer, network.window, hparams.use_chat_template)
-        parsed = [parse_request(request, position) for position, request in enumerate(requests, 1)]
+        opened, self._prompter = hparams.open(model, tokenizer)
+        self.network = network = network or opened
+        parsed = [hparams.parse(request, position) for position, request in enumerate(requests, 1)]
         self.facts = [fact for request in parsed for fact in self._facts_of(request)]
         self._count, layers = len(parsed), hparams.layers_of(network)
         self.change = Change(network, layers, hparams.lora_rank, hparams.seed)
@@ -62,6 +64,9 @@ class ICETrainer:
                 if not math.isfinite(loss):
                     raise FloatingPointError(f"the loss is not finite at step {step + 1}")
                 self.losses.append(loss)
+                if self.recipe.print_kl:
+                    divergence = sum(float(group.divergence) for group in self.groups)
+                    log.info("Step %d: KL divergence %.4g", step + 1, divergence / self._count)
                 if worst < hparams.stop_loss:
                     break
                 optimiser.step()
@@ -88,17 +93,11 @@ class ICETrainer:
 
     def _facts_of(self, request: Request) -> Iterable[Fact]:
         """FE's blend of two answers is two facts, each with its weight."""
-        encode, recipe = self._prompter.encode, self.recipe
+        prompter, recipe = self._prompter, self.recipe
         for answer, weight in (pair for pair in request.answers if pair[1]):
-            contexts = given_or_stated(request, answer) if recipe.ice_weight else ()
             with naming(request):
-                plain = encode(request.prompt, answer=answer)
-                # With room in the window for the continuation.
-                prompts = [
-                    encode(
-                        request.prompt, "", answer, INTRODUCTION.format(c), recipe.max_new_tokens
-                    )
-                    for c in contexts
-                ]
+                plain = prompter.encode(request.prompt, answer=answer)
+                spare = recipe.max_new_tokens
+                prompts = in_context(prompter, request, answer, spare) if recipe.ice_weight else []
             seed = f"{self.hparams.seed} {request.prompt} {answer}"
-            yield Fact(plain.prompt, plain.answer, [p.prompt for p in prompts], weight, seed)
+            yield Fact(plain.prompt, plain.answer, prompts, weight, seed)

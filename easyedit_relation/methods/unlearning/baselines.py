@@ -28,6 +28,7 @@ REFUSALS = (
 @dataclass(kw_only=True)
 class GradAscentHyperParams(UnlearningHyperParams):
     name = "GradAscent"
+    unused = UnlearningHyperParams.unused | {"retain_weight"}
     needs_retain = False
 
     alg_name: str = "GradAscent"
@@ -85,6 +86,7 @@ class DPOHyperParams(NPOHyperParams):
 @dataclass(kw_only=True)
 class RMUHyperParams(UnlearningHyperParams):
     name = "RMU"
+    unused = UnlearningHyperParams.unused | {"train_embeddings"}
     referenced = ("forget", "retain")
 
     alg_name: str = "RMU"

@@ -1,7 +1,7 @@
 """What the unlearning methods share. Each adds its loss."""
 
 import random
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -10,13 +10,14 @@ import torch
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor
 
+from ...data.errors import InputError
 from ...data.requests import Request, naming, record_name
 from ...data.samples import Sample
 from ...engine.network import Network
 from ...engine.prompter import Prompter
 from ...engine.readers import likelihoods
 from ...engine.workspace import Workspace
-from ..hparams import Fraction, HyperParams, Self
+from ..hparams import STATISTICS, Fraction, HyperParams, Self
 from .batches import Example, Part, Role
 from .trainables import in_full, weights_in, with_lora
 
@@ -31,6 +32,7 @@ TOP_RATE, MIN_SHARE, MANY_TOKENS, SMALL_WIDTH = 1e-4, 0.2, 5000, 768
 
 @dataclass(kw_only=True)
 class UnlearningHyperParams(HyperParams):
+    unused = STATISTICS
     unlearns = True
     needs_subject = False
     needs_retain: ClassVar[bool] = True
@@ -75,10 +77,20 @@ class UnlearningHyperParams(HyperParams):
         return []
 
     def trained_weights(self, network: Network) -> list[str]:
-        if self.train_embeddings and not self.lora_rank:
-            return weights_in(network.model, ("",))
-        layers, block = self.layers or range(network.depth), network.anatomy.layer_module_tmp
-        return weights_in(network.model, tuple(f"{block.format(layer)}." for layer in layers))
+        def in_blocks(layers: Iterable[int]) -> list[str]:
+            block = network.anatomy.layer_module_tmp
+            return weights_in(network.model, tuple(f"{block.format(layer)}." for layer in layers))
+
+        every = range(network.depth)
+        if not self.train_embeddings:
+            return in_blocks(self.layers or every)
+        frozen = set(in_blocks(set(every) - set(self.layers or every)))
+        return [name for name in weights_in(network.model, ("",)) if name not in frozen]
+
+    def check_settings(self, network: Network) -> None:
+        super().check_settings(network)
+        if self.train_embeddings and self.lora_rank:
+            raise InputError("train_embeddings: a LoRA (lora_rank) leaves the embeddings alone")
 
     @classmethod
     def from_settings(cls: type[Self], settings: dict[str, Any], folder: Path) -> Self:
