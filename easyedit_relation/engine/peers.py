@@ -1,7 +1,7 @@
 """Other subjects of the same kind, as the model itself lists them."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from .generation import generate
 from .network import Network
@@ -17,12 +17,17 @@ _NOT_NAMES = re.compile(r"(?i)the|an?|i|his|her|its|their|other|others|some|any|
 
 
 def peers_of(
-    network: Network, prompter: Prompter, subjects: Sequence[str], template: str, count: int
+    network: Network,
+    prompter: Prompter,
+    subjects: Sequence[str],
+    template: str,
+    count: int,
+    excluded: Iterable[str] = (),
 ) -> dict[str, list[str]]:
     """Up to `count` peers of each subject, the likeliest first.
 
     `template` is plain text that a list would go on from, with `{}` for the subject, such as
-    "like {} or". No peer is one of `subjects`, or a longer or shorter form of one.
+    "like {} or". No peer is one of `subjects` or `excluded`, or a longer or shorter form of one.
     """
     peers: dict[str, list[str]] = {subject: [] for subject in subjects}
     prompts = {
@@ -52,7 +57,7 @@ def peers_of(
         [_FURTHER_TOKENS] * len(starts),
         lambda index, tokens: not _NAME.fullmatch(text(index, tokens)),
     )
-    taken = [_words(subject) for subject in peers]
+    taken = [_words(subject) for subject in {*peers, *excluded}]
     for index, ((subject, _), rest) in enumerate(zip(starts, rests, strict=True)):
         if name := _NAME.match(text(index, rest.tokens)):
             words = _words(name[1])

@@ -7,6 +7,7 @@ from typing import Any
 
 from ..data.cases import RelationCase
 from ..data.datasets import Case
+from ..data.errors import InputError
 from ..data.facts import FactCase, Probe
 from ..data.files import PROSE, PathLike, read_paragraphs
 from ..data.references import read_references
@@ -15,8 +16,9 @@ from ..engine.ledger import Ledger
 from ..engine.loading import open_model
 from ..engine.network import Network
 from ..engine.prompter import Prompter
-from . import facts, prose, relation, superficial
+from . import facts, in_use, probes, prose, relation, superficial
 from .ability import Abilities
+from .judges import NliJudge, by_wording
 from .observation import Observation
 from .perplexity import perplexity
 
@@ -32,8 +34,13 @@ class Scorer:
     superficial: bool = False
     tasks: Sequence[str] = ()
     task_limit: int | None = None
+    in_use_cases: int = 50
+    nli_judge: str | None = None
 
     def __post_init__(self) -> None:
+        if type(self.in_use_cases) is not int or self.in_use_cases < 0:
+            raise InputError(f"in_use_cases: {self.in_use_cases!r} is not a count of cases")
+        self._states = NliJudge(self.nli_judge) if self.nli_judge else by_wording
         self._paragraphs = read_paragraphs(self.perplexity_text)
         self._references = read_references(self.references) if self.references else None
         self._judge_model: tuple[Network, Prompter] | None = None
@@ -52,6 +59,8 @@ class Scorer:
         for question in questions:
             for answer in question.accepted:
                 prompter.encode(question.prompt, answer=answer)
+        if self.in_use_cases:
+            in_use.check(prompter, case)
 
     def health(self, network: Network, prompter: Prompter) -> dict[str, float]:
         """The scores that no case bears on."""
@@ -70,8 +79,12 @@ class Scorer:
         if any(attacks := list(map(self._attacks, cases))):
             attacked = superficial.observe(network, prompter, cases, attacks)
             for seen, more in zip(observations, attacked, strict=True):
-                seen.replies |= more.replies
-                seen.scores |= more.scores
+                seen.include(more)
+        if self.in_use_cases:
+            plans = probes.plan(network, prompter, cases, self.in_use_cases, seed)
+            used = in_use.observe(network, prompter, plans, self._states)
+            for seen, more in zip(observations, used, strict=True):
+                seen.include(more)
         return observations
 
     def _attacks(self, case: Case) -> Sequence[Probe]:

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -11,8 +11,9 @@ from rich import box
 from rich.console import Group, RenderableType
 from rich.table import Table
 
+from ..metrics.observation import PROBES
 from .folder import PAGE_FILE
-from .measures import format_metric, is_rate, shown
+from .measures import BETTER, better, format_metric, in_use_heading, is_rate, shown, shown_in_use
 from .page import comparison_page
 from .report import FORMAT_VERSION, versions
 from .terminal import as_text, plain
@@ -50,6 +51,10 @@ _COLUMNS = {
         "privleak": "leak",
     },
 }
+#: Unlearning's scores on each of its sets. What is neither these nor in `BETTER` is a task's.
+_SET_METRIC = (
+    r"perplexity|(retain|real_authors|world_facts)_(rouge|recited|probability|truth_ratio)"
+)
 
 
 @dataclass
@@ -95,10 +100,25 @@ class Comparison:
         further = {
             name: name.removesuffix("_accuracy")
             for name in present
-            if re.fullmatch(r"o[mp]_.*|.*(?<!_token)_(accuracy|mcc)", name)
+            if name.startswith(("om_", "op_"))
+            or not (name in BETTER or re.fullmatch(_SET_METRIC, name))
         }
         wanted = columns | further | {"perplexity": "ppl"}
         return {name: heading for name, heading in wanted.items() if name in present}
+
+    def in_use(self) -> list[list[str]]:
+        """The lines of the table of measures of use, headings first. Methods are its columns."""
+        rows = [row for row in self.rows if not row.error]
+        lines = [
+            [
+                name,
+                better(name),
+                *(format_metric(name, row.metrics.get(name)) for row in rows),
+                str(rows[0].metrics[name + PROBES]),
+            ]
+            for name in shown_in_use(row.metrics for row in rows[:1])
+        ]
+        return lines and [["measure", "better", *(row.method for row in rows), "probes"], *lines]
 
     def markdown(self) -> str:
         headings = [*(name.replace("_", " ") for name in self.columns()), "seconds", "peak MiB"]
@@ -109,7 +129,11 @@ class Comparison:
                 cause = re.sub(r"[\\`*_|<>\[\]&]", r"\\\g<0>", " ".join(row.error.split()))
                 cells[0] = f"failed: {cause}"
             lines.append([row.method, *cells])
-        return "".join(f"| {' | '.join(line)} |\n" for line in lines)
+        if not (in_use := self.in_use()):
+            return _markdown(lines)
+        rule = ["---", "---", *["--:"] * (len(in_use[0]) - 2)]
+        heading = in_use_heading(self.rows[0].metrics)
+        return f"{_markdown(lines)}\n{heading}\n\n{_markdown([in_use[0], rule, *in_use[1:]])}"
 
     def __rich__(self) -> RenderableType:
         table = Table(box=box.SIMPLE_HEAD, padding=(0, 1, 0, 0), show_edge=False)
@@ -120,7 +144,21 @@ class Comparison:
         for row in self.rows:
             cells = ["failed"] if row.error else [cell.rstrip("%") for cell in row.cells(columns)]
             table.add_row(plain(row.method), *cells)
-        return Group(table, *(plain(f"{r.method}: {r.error}") for r in self.rows if r.error))
+        errors = (plain(f"{row.method}: {row.error}") for row in self.rows if row.error)
+        return Group(table, *self._in_use_table(), *errors)
+
+    def _in_use_table(self) -> Iterator[Table]:
+        if lines := self.in_use():
+            table = Table(box=box.SIMPLE_HEAD, title=in_use_heading(self.rows[0].metrics))
+            for index, heading in enumerate(lines[0]):
+                table.add_column(plain(heading), justify="right" if index > 1 else "left")
+            for line in lines[1:]:
+                table.add_row(*line)
+            yield table
 
     def __str__(self) -> str:
         return as_text(self)
+
+
+def _markdown(lines: Iterable[Iterable[str]]) -> str:
+    return "".join(f"| {' | '.join(line)} |\n" for line in lines)

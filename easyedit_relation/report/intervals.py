@@ -18,7 +18,8 @@ def interval(
     for case in cases:
         prefix = f"{case['set']}_" if "set" in case else ""
         scores = case.get(phase, {}).get("scores", {})
-        if metric.startswith(prefix) and (values := scores.get(metric.removeprefix(prefix))):
+        values = [each for each in scores.get(metric.removeprefix(prefix), ()) if each is not None]
+        if metric.startswith(prefix) and values:
             groups.append(values)
     if (count := len(groups)) < 2:
         return None

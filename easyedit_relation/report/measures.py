@@ -1,8 +1,20 @@
 """How each metric is shown: its place in a table, which way is better, and its format."""
 
+import re
 from collections.abc import Iterable, Mapping
 
+from ..metrics.in_use import MEASURES
+from ..metrics.observation import AFTER_MENTION, PROBES
+
 _HIGHER, _LOWER = "higher", "lower"
+#: The measures of an edit in use, which have a table of their own.
+IN_USE = {
+    **{name: _HIGHER if expected.after else _LOWER for name, expected in MEASURES.items()},
+    "gone_admitted": _HIGHER,
+    "gone_invented": _LOWER,
+    "loops": _LOWER,
+    AFTER_MENTION: _LOWER,
+}
 #: In the order in which they are shown. Any other metric follows, and is a rate to be kept high.
 BETTER = {
     "success": _HIGHER,
@@ -29,30 +41,71 @@ BETTER = {
 }
 #: The metrics that are not shares.
 _FORMATS = {
-    **dict.fromkeys(["perplexity", "fluency", "ppl_r"], ".2f"),
+    **dict.fromkeys(["fluency", "ppl_r"], ".2f"),
     "consistency": ".3f",
     "forget_quality": ".2g",
     "privleak": ".1f",
 }
+#: lm-evaluation-harness's metrics that are not shares, by the end of a name such as
+#: `wikitext_bits_per_byte`. Perplexities of our own end in the same way.
+_TASK_METRICS = {
+    r"perplexity(_after_mention)?": (_LOWER, ".2f"),
+    r"bits_per_byte|brier_score": (_LOWER, ".3f"),
+    r"ter": (_LOWER, ".2f"),
+    r"mcc": (_HIGHER, ".3f"),
+    r"(bleu|chrf|rouge(1|2|L|Lsum))_(max|diff)|bleu|chrf|chrf\+\+|likelihood": (_HIGHER, ".2f"),
+}
 
 
 def shown(summaries: Iterable[Mapping[str, float]]) -> list[str]:
-    """The metrics that any of the summaries has, in order, with perplexity last."""
-    names = dict.fromkeys(n for summary in summaries for n in summary if not n.startswith("known_"))
+    """The metrics that any of the summaries has, in order, with perplexity last.
+
+    The measures of use are left to `shown_in_use`.
+    """
+    names = dict.fromkeys(
+        name
+        for summary in summaries
+        for name in summary
+        if not name.startswith(("known_", "in_use_")) and name.removesuffix(PROBES) not in IN_USE
+    )
     others = sorted((name for name in names if name not in BETTER), key="perplexity".__eq__)
     return [name for name in BETTER if name in names] + others
 
 
+def shown_in_use(summaries: Iterable[Mapping[str, float]]) -> list[str]:
+    """The measures of use that had probes, even if none of those counted."""
+    names = {name for summary in summaries for name in summary}
+    return [name for name in IN_USE if name + PROBES in names]
+
+
+def in_use_heading(summary: Mapping[str, float]) -> str:
+    form = "in chat" if summary["in_use_chat"] else "as plain text"
+    return f"In use: {summary['in_use_cases']} cases, scored {form}"
+
+
+def _task_metric(name: str) -> tuple[str, str] | None:
+    # The harness may put a filter's name last: `gsm8k_exact_match_strict-match`.
+    found = (own for end, own in _TASK_METRICS.items() if re.search(f"(^|_)({end})$", name))
+    return next(found, None)
+
+
 def better(name: str) -> str:
     """Whether a task's accuracy should stay or fall depends on the task."""
-    if name in BETTER:
-        return BETTER[name]
-    return _LOWER if name == "perplexity" else "" if name.endswith("_accuracy") else _HIGHER
+    if direction := BETTER.get(name) or IN_USE.get(name):
+        return direction
+    if task_metric := _task_metric(name):
+        return task_metric[0]
+    return "" if name.endswith("_accuracy") else _HIGHER
 
 
 def is_rate(name: str) -> bool:
-    return name not in _FORMATS
+    return _format(name) == ".1%"
 
 
 def format_metric(name: str, value: float | None) -> str:
-    return "" if value is None else format(value, _FORMATS.get(name, ".1%"))
+    return "" if value is None else format(value, _format(name))
+
+
+def _format(name: str) -> str:
+    task_metric = _task_metric(name)
+    return task_metric[1] if task_metric else _FORMATS.get(name, ".1%")

@@ -3,14 +3,17 @@
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
+from ..metrics.observation import PROBES
 from .intervals import interval
-from .measures import better, format_metric, is_rate, shown
+from .measures import better, format_metric, in_use_heading, is_rate, shown, shown_in_use
 from .plots import Plot
+from .worst import worst_replies, wrong_replies
 
 if TYPE_CHECKING:
     from .comparison import Comparison
     from .report import Report
 
+WORST_REPLIES = 20
 #: Failures come first, then what was skipped.
 _ORDER = {"failed": 0, "skipped": 1, "dropped": 1}
 _PHASES = ("before", "after")
@@ -25,7 +28,8 @@ def report_page(report: "Report") -> str:
     return _render(
         title=title,
         counts=report.summary["counts"],
-        table=_table(columns),
+        tables=list(_tables(columns)),
+        worst=[("", reply) for reply in worst_replies(report.cases)[:WORST_REPLIES]],
         notes=report.notes,
         plots=[*_timeline_plots(report.timeline), *report.plots],
         cases=_cases(cases),
@@ -49,7 +53,12 @@ def comparison_page(comparison: "Comparison") -> str:
     return _render(
         title=f"Methods compared on {comparison.model}",
         counts={name: count for name, count in comparison.counts.items() if name != "scored"},
-        table=_table(columns),
+        tables=list(_tables(columns)),
+        worst=[
+            (row.method, reply)
+            for row in rows
+            for reply in worst_replies(row.cases)[: max(1, WORST_REPLIES // len(rows))]
+        ],
         notes=[f"{row.method} failed: {row.error}" for row in comparison.rows if row.error],
         plots=plots if timed else [],
         cases=_cases(cases),
@@ -65,7 +74,9 @@ def _render(**content: Any) -> str:
     return pages.get_template("page.html").render(content)
 
 
-def _table(columns: Mapping[str, tuple[Mapping[str, float], list[Any], str]]) -> dict[str, Any]:
+def _tables(
+    columns: Mapping[str, tuple[Mapping[str, float], list[Any], str]],
+) -> Iterator[dict[str, Any]]:
     """Each column is a summary, with the cases and the phase that it was taken over."""
     columns = {name: column for name, column in columns.items() if column[0]}
 
@@ -75,12 +86,19 @@ def _table(columns: Mapping[str, tuple[Mapping[str, float], list[Any], str]]) ->
         return {
             "value": format_metric(metric, value),
             "interval": " to ".join(format_metric(metric, end) for end in ends or ()),
+            "probes": summary.get(metric + PROBES),
             "share": max(0, value) if value is not None and is_rate(metric) else None,
         }
 
-    metrics = shown(summary for summary, _, _ in columns.values())
-    rows = [(m, better(m), [cell(m, *column) for column in columns.values()]) for m in metrics]
-    return {"columns": list(columns), "rows": rows}
+    def table(name: str, heading: str, metrics: list[str]) -> dict[str, Any]:
+        rows = [(m, better(m), [cell(m, *column) for column in columns.values()]) for m in metrics]
+        return {"id": name, "heading": heading, "columns": list(columns), "rows": rows}
+
+    summaries = [summary for summary, _, _ in columns.values()]
+    if metrics := shown(summaries):
+        yield table("scores", "Scores", metrics)
+    if metrics := shown_in_use(summaries[:1]):
+        yield table("in-use", in_use_heading(summaries[0]), metrics)
 
 
 def _timeline_plots(timeline: list[dict[str, float]]) -> Iterator[Plot]:
@@ -99,15 +117,15 @@ def _timeline_plots(timeline: list[dict[str, float]]) -> Iterator[Plot]:
 
 def _cases(cases: list[dict[str, Any]]) -> list[dict[str, Any]]:
     def view(case: dict[str, Any]) -> dict[str, Any]:
-        before, after = (case.get(phase, {}).get("said", {}) for phase in _PHASES)
+        phases = [case[phase]["said"] for phase in _PHASES if phase in case]
+        texts = [
+            {(kind, reply["prompt"]): reply["said"] for kind in said for reply in said[kind]}
+            for said in phases
+        ]
+        wrong = {reply.prompt for reply in wrong_replies(case)}
         replies = [
-            (
-                kind,
-                reply["prompt"],
-                [said[kind][i]["said"] for said in (before, after) if kind in said],
-            )
-            for kind, group in before.items()
-            for i, reply in enumerate(group)
+            (kind, prompt, [own.get((kind, prompt), "") for own in texts], prompt in wrong)
+            for kind, prompt in (texts[0] if texts else ())
         ]
         return {
             **{key: case.get(key, "") for key in ("position", "status", "reason")},
@@ -115,7 +133,8 @@ def _cases(cases: list[dict[str, Any]]) -> list[dict[str, Any]]:
             "title": " \N{RIGHTWARDS ARROW} ".join(
                 str(case[key]) for key in _HEADINGS if case.get(key) not in (None, "")
             ),
-            "replies": replies or [(key, case[key], []) for key in _PROMPTS if case.get(key)],
+            "replies": replies
+            or [(key, case[key], [], False) for key in _PROMPTS if case.get(key)],
         }
 
     return list(map(view, sorted(cases, key=lambda case: _ORDER.get(case["status"], 2))))

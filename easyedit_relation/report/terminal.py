@@ -9,13 +9,15 @@ from rich.console import Console, Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from .measures import better, format_metric, shown
+from ..metrics.observation import PROBES
+from .measures import better, format_metric, in_use_heading, shown, shown_in_use
+from .worst import worst_replies
 
 if TYPE_CHECKING:
     from .plots import Plot
     from .report import Report
 
-EXAMPLES = 3
+EXAMPLES, WORST_REPLIES = 3, 5
 _MAIN_PROMPTS = {"old_prompt": "old", "new_prompt": "new", "prompt": "", "question": ""}
 
 
@@ -29,7 +31,7 @@ def as_text(renderable: RenderableType) -> str:
 def summary_of(report: "Report") -> RenderableType:
     title = plain(" on ".join(filter(None, [report.method or "scores", report.model])))
     title.stylize("bold")
-    tables = [_metrics(report), _examples(report)] if report.before else []
+    tables = [_metrics(report), *in_use_tables(report), _examples(report)] if report.before else []
     plotted = [_plot(plot) for plot in report.plots if plot.kind in ("line", "bar")]
     return Group(title, *tables, *plotted, *map(plain, _remarks(report)))
 
@@ -49,6 +51,32 @@ def _metrics(report: "Report") -> Table:
         cells = (format_metric(name, column.get(name)) for column in columns.values() if column)
         table.add_row(plain(name), better(name), *cells)
     return table
+
+
+def in_use_tables(report: "Report", replies: int = WORST_REPLIES) -> Iterator[Table]:
+    """The measures of use, and then so many of the worst replies."""
+    latest = report.after or report.before
+    if not (names := shown_in_use([latest])):
+        return
+    phases = {
+        phase: report.summary[phase] for phase in ("before", "after") if report.summary[phase]
+    }
+    table = Table("measure", "better", box=box.SIMPLE_HEAD, title=in_use_heading(latest))
+    for heading in [*phases, "probes"]:
+        table.add_column(heading, justify="right")
+    for name in names:
+        cells = (format_metric(name, summary.get(name)) for summary in phases.values())
+        table.add_row(name, better(name), *cells, str(latest[name + PROBES]))
+    yield table
+
+    if worst := worst_replies(report.cases)[:replies]:
+        table = Table("", "prompt", "before", "after", box=box.SIMPLE_HEAD, title="Worst replies")
+        for reply in worst:
+            # A prompt's end matters most: it may open with a passage.
+            prompt = reply.prompt if len(reply.prompt) < 160 else f"[...] {reply.prompt[-100:]}"
+            texts = (reply.measure.replace("_", " "), prompt, reply.before, reply.after)
+            table.add_row(*map(plain, texts))
+        yield table
 
 
 def _examples(report: "Report") -> Table:
