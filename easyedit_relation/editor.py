@@ -1,5 +1,6 @@
 """Editing, scoring and saving in a few lines."""
 
+import inspect
 import logging
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -10,16 +11,18 @@ from typing import Any
 from .data.datasets import Case, Cases, CaseSet, read_cases
 from .data.errors import InputError
 from .data.files import PathLike
+from .data.requests import Request
 from .engine.checkpoint import Checkpoint, Progress
-from .engine.ledger import Ledger
+from .engine.ledger import Ledger, values_of
 from .engine.memory import PeakMemory, halving
 from .engine.progress import progress
-from .methods.apply import apply_to_model
-from .methods.locate import difficulties
+from .methods.apply import apply_to_model, edits_of
+from .methods.hparams import HyperParams
+from .methods.locate import LocateHyperParams, difficulties
 from .methods.table import hparams_for, method_name
 from .metrics.observation import Observation, summarise
 from .report.report import Report, case_entries
-from .session import Session
+from .session import Session, check_keywords
 
 log = logging.getLogger(__name__)
 
@@ -27,6 +30,9 @@ log = logging.getLogger(__name__)
 TIMELINE_POINTS = 10
 #: A report says so in words if perplexity grows by more than this factor.
 DAMAGED = 1.5
+
+#: The keywords that `edit`, `edit_each_alone` and `evaluate` pass on to `read`.
+_READING = {*inspect.signature(read_cases).parameters, "hard"} - {"source", "check", "batch_size"}
 
 #: An observation of each case, and the scores that no case bears on.
 Scores = tuple[list[Observation], dict[str, float]]
@@ -42,6 +48,10 @@ class RelationEditor(Session):
 
         With `hard`, only so many are kept: those with the largest residuals.
         """
+        check_keywords(options, {*_READING, "batch_size", "editing"}, self.hparams)
+        if hard is not None and hard < 1:
+            raise InputError("hard: keep at least one case")
+        self._note_inputs(cases.name if isinstance(cases, CaseSet) else cases)
         _, prompter = self.hparams.open(self.model, self.tokenizer)
         editing = options.pop("editing", True)
 
@@ -58,8 +68,8 @@ class RelationEditor(Session):
         return found
 
     def difficulties(self, cases: CaseSet) -> list[float]:
-        """Each case's squared residual in the unedited model, under SPaEdit's settings."""
-        hparams: Any = hparams_for("spaedit", self.hparams.model_name)
+        """Each case's squared residual in the unedited model."""
+        hparams = self._ranking_hparams()
         with self._stage("difficulty"), self.workspace() as work, work.ledger.unedited():
             return difficulties(work, cases.requests(), hparams)
 
@@ -80,46 +90,34 @@ class RelationEditor(Session):
         The state is saved in the file `checkpoint` after each batch. A run that finds its own
         state there goes on from it.
         """
-        found, size = self.read(cases, **options), self.hparams.batch_size
-        requests, ledger = found.requests(), Ledger.of(self.model)
-        saver = (
-            Checkpoint(Path(checkpoint), self.model, requests, self.hparams.to_dict())
-            if checkpoint
-            else None
-        )
-        state = (saver and saver.restore()) or Progress()
-        network, _ = self.hparams.open(self.model, self.tokenizer)
-        self.hparams.token_budget = state.token_budget or network.token_budget
-        self.prepare()
-        log.info("Making %d edits with %s", len(requests) - state.done, method_name(self.hparams))
-        spacing = size * -(-len(requests) // (size * TIMELINE_POINTS))
-        with PeakMemory() as peak:
-            for start in progress(range(state.done, len(requests), size), "Batches"):
-                with self._stage("edit"):
-                    apply_to_model(
-                        self.model, self.tokenizer, requests[start : start + size], self.hparams
-                    )
-                latest, state.done = ledger.batches[-1], min(start + size, len(requests))
-                state.collided, state.failed = state.collided + latest.collided, latest.failed
-                if evaluate and state.done % spacing == 0 and state.done < len(requests):
-                    state.timeline.append({"edits": state.done, **self._score(None)[1]})
-                state.token_budget = self.hparams.token_budget
-                if saver and network.team.rank == 0:
-                    with self._stage("checkpoints"):
-                        saver.save(state)
-        if len(requests) > size:
-            # A later batch may have spoilt an earlier one.
-            with self._stage("edit"), self.workspace() as work:
-                state.failed = [r.position for r in self.hparams.failures(work, requests)]
-        before = self._unedited(found) if evaluate else None
-        after = self._score(found) if evaluate else None
-        report = self._report(found, state, before, after)
+        check_keywords(options, _READING, self.hparams)
+        found, ledger = self.read(cases, **options), Ledger.of(self.model)
+        requests, earlier = found.requests(), len(ledger.log.made)
+        with ledger.undone_if_refused():
+            saver = (
+                Checkpoint(Path(checkpoint), self.model, requests, self.hparams.to_dict())
+                if checkpoint
+                else None
+            )
+            state = (saver and saver.restore(edits_of(self.hparams, requests))) or Progress()
+            network, _ = self.hparams.open(self.model, self.tokenizer)
+            self.hparams.token_budget = state.token_budget or network.token_budget
+            self.prepare()
+            with PeakMemory() as peak:
+                self._edit_batches(requests, state, evaluate, None if network.team.rank else saver)
+            superseded = (
+                self._settle(state, earlier) if state.done > self.hparams.batch_size else []
+            )
+            before = self._unedited(found) if evaluate else None
+            after = self._score(found) if evaluate else None
+            report = self._report(found, state, before, after, earlier, superseded)
         report.peak_memory_bytes = peak.bytes
         return report
 
     def edit_each_alone(self, cases: Cases, **options: Any) -> Report:
         """KnowEdit's protocol: make one edit in the unedited model, score it, and take it back."""
-        found, ledger = self.read(cases, **{**options, "batch_size": 1}), Ledger.of(self.model)
+        check_keywords(options, _READING, self.hparams)
+        found, ledger = self.read(cases, batch_size=1, **options), Ledger.of(self.model)
         if ledger.batches:
             raise InputError("the model holds edits; undo them first")
         self.prepare()
@@ -127,28 +125,92 @@ class RelationEditor(Session):
         with PeakMemory() as peak:
             for position, case in progress(found.cases.items(), "Edits"):
                 try:
-                    with self._stage("edit"):
-                        apply_to_model(
-                            self.model, self.tokenizer, [case.request(position)], self.hparams
-                        )
+                    self._apply([case.request(position)])
                     state.failed += ledger.batches[-1].failed
                     seen += self._score(found.only([position]), health=False)[0]
                 finally:
                     ledger.undo()
-        report = self._report(found, state, before, (seen, {}))
+        report = self._report(found, state, before, (seen, {}), len(ledger.log.made))
         report.peak_memory_bytes = peak.bytes
         return report
 
     def evaluate(self, cases: Cases, **options: Any) -> Report:
         """Score the unedited model and, if it has edits, the model as it is."""
-        found = self.read(cases, **{**options, "batch_size": 1, "editing": False})
-        after = self._score(found) if Ledger.of(self.model).batches else None
-        return self._report(found, None, self._unedited(found), after)
+        check_keywords(options, _READING, self.hparams)
+        found = self.read(cases, batch_size=1, editing=False, **options)
+        ledger = Ledger.of(self.model)
+        after = self._score(found) if ledger.batches else None
+        return self._report(found, None, self._unedited(found), after, len(ledger.log.made))
+
+    def _ranking_hparams(self) -> LocateHyperParams:
+        """The method's own, if it optimises targets. Otherwise SPaEdit's, with the user's."""
+        own = getattr(self.hparams, "editor", self.hparams)
+        if isinstance(own, LocateHyperParams):
+            return own
+        ranking: Any = hparams_for("spaedit", own.model_name)
+        shared = {*HyperParams.setting_names()} - {"alg_name"}
+        settings = {name: value for name, value in own.to_dict().items() if name in shared}
+        # A method's shipped layers serve another purpose.
+        shipped = hparams_for(method_name(own), own.model_name).layers
+        if not own.layers or (own.layers == shipped and "layers" not in self._keywords):
+            settings.pop("layers", None)
+        settings |= getattr(own, "extra", {})
+        ranking.update(**{name: settings[name] for name in settings.keys() & ranking.to_dict()})
+        return ranking
+
+    def _edit_batches(
+        self, requests: list[Request], state: Progress, evaluate: bool, saver: Checkpoint | None
+    ) -> None:
+        size, ledger = self.hparams.batch_size, Ledger.of(self.model)
+        log.info("Making %d edits with %s", len(requests) - state.done, method_name(self.hparams))
+        spacing = size * -(-len(requests) // (size * TIMELINE_POINTS))
+        for start in progress(range(state.done, len(requests), size), "Batches"):
+            batch = requests[start : start + size]
+            try:
+                self._apply(batch)
+                latest = ledger.batches[-1]
+                state.collided, state.failed = state.collided + latest.collided, latest.failed
+            except InputError as error:
+                # Once a batch has been made, the settings are sound, and its work is worth keeping.
+                if not start:
+                    raise
+                log.warning("%d edits could not be made: %s", len(batch), error)
+                state.refused |= {request.position: str(error) for request in batch}
+            state.done = start + len(batch)
+            if evaluate and state.done % spacing == 0 and state.done < len(requests):
+                state.timeline.append({"edits": state.done, **self._score(None)[1]})
+            state.token_budget = self.hparams.token_budget
+            if saver:
+                with self._stage("checkpoints"):
+                    saver.save(state)
+
+    def _apply(self, requests: Sequence[Request]) -> None:
+        # The report checks every earlier edit, once.
+        with self._stage("edit"):
+            apply_to_model(self.model, self.tokenizer, requests, self.hparams, recheck=False)
+
+    def _settle(self, state: Progress, earlier: int) -> list[int]:
+        """Check the run's edits again, as a later batch may have spoilt an earlier one.
+
+        Returns the positions of those that a later case superseded. A mere repeat does not.
+        """
+        with self._stage("edit"), self.workspace() as work:
+            held = {edit.id: edit.request for edit in work.ledger.held_edits()}
+            asked = {(request.prompt, request.target) for request in held.values()}
+            standing, superseded = [], []
+            for edit in work.ledger.log.made[earlier:]:
+                if (edit.request.prompt, edit.request.target) in asked:
+                    standing.append(held.get(edit.id, edit.request))
+                else:
+                    superseded.append(edit.request.position)
+            failed = halving(work.network, lambda: self.hparams.failures(work, standing))
+        state.failed = [request.position for request in failed]
+        return superseded
 
     def _unedited(self, cases: CaseSet) -> Scores:
         ledger, hparams = Ledger.of(self.model), self.hparams
         options = (hparams.use_chat_template, hparams.seed, str(astuple(self.scorer)))
-        key = (ledger.fingerprint, tuple(cases), options)
+        key = (values_of(ledger.unedited_weights), tuple(cases), options)
         if key not in self.unedited_scores:
             log.info("Scoring %d cases", len(cases))
             with ledger.unedited():
@@ -169,13 +231,18 @@ class RelationEditor(Session):
             )
 
     def _report(
-        self, cases: CaseSet, state: Progress | None, before: Scores | None, after: Scores | None
+        self,
+        cases: CaseSet,
+        state: Progress | None,
+        before: Scores | None,
+        after: Scores | None,
+        earlier: int,
+        superseded: Sequence[int] = (),
     ) -> Report:
-        failed, collided = (set(state.failed), set(state.collided)) if state else (set(), set())
-        statuses = {
-            position: "scored" if state is None else "failed" if position in failed else "edited"
-            for position in cases.cases
-        }
+        statuses = dict.fromkeys(cases.cases, "edited" if state else "scored")
+        collided, refused = (set(state.collided), state.refused) if state else (set(), {})
+        statuses |= dict.fromkeys([*(state.failed if state else ()), *refused], "failed")
+        statuses |= dict.fromkeys(superseded, "superseded")
         unedited: Sequence[Observation] = before[0] if before else ()
         summary: dict[str, dict[str, float]] = {
             phase: summarise(scores[0], unedited) | scores[1] if scores else {}
@@ -195,13 +262,21 @@ class RelationEditor(Session):
                 *state.timeline,
                 {"edits": state.done, **after[1]},
             ]
+        entries = case_entries(cases, statuses, collided, unedited, after[0] if after else ())
+        for entry in entries:
+            if entry["position"] in refused:
+                entry["reason"] = refused[entry["position"]]
+        notes = list(_damage(summary["before"], summary["after"]))
+        if refused:
+            notes.append(f"{len(refused)} edits could not be made; {next(iter(refused.values()))}.")
         return self._new_report(
             method_name(self.hparams) if state else None,
+            earlier,
             summary=summary,
-            cases=case_entries(cases, statuses, collided, unedited, after[0] if after else ()),
+            cases=entries,
             statistics=shelf and {"mom2_dataset": shelf.dataset, "mom2_n_samples": shelf.size},
             timeline=timeline,
-            notes=list(_damage(summary["before"], summary["after"])),
+            notes=notes,
         )
 
 

@@ -3,14 +3,25 @@
 import logging
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
+from .data.errors import InputError
 from .data.files import PathLike
+from .data.records import Skipped
 from .data.requests import naming
-from .data.samples import MultipleChoice, Sample, Source, read_as, read_samples, spread
-from .engine.ledger import Ledger
+from .data.samples import (
+    MultipleChoice,
+    Sample,
+    SampleSet,
+    Source,
+    read_as,
+    read_sample_set,
+    read_samples,
+    spread,
+)
+from .engine.ledger import Ledger, values_of
 from .engine.loading import load_model
 from .engine.memory import PeakMemory, halving
 from .engine.network import Network
@@ -20,7 +31,7 @@ from .methods.table import method_name
 from .metrics import unlearning
 from .metrics.observation import Observation
 from .report.report import Report, describe
-from .session import Session
+from .session import Session, check_keywords
 
 log = logging.getLogger(__name__)
 
@@ -63,6 +74,7 @@ class Unlearner(Session):
 
     default_method = "doge"
     unlearns = True
+    unused_options = ("generation_tokens", "judge", "references", "superficial")
 
     def unlearn(
         self,
@@ -70,15 +82,23 @@ class Unlearner(Session):
         retain: Source | None = None,
         evaluate: bool = True,
         limit: int | None = None,
+        skip_invalid: bool = False,
         **benchmark: Any,
     ) -> Report:
-        """Make the model forget, and keep the change. Further keywords are `Benchmark`'s."""
+        """Make the model forget, and keep the change. Further keywords are `Benchmark`'s.
+
+        With `skip_invalid`, bad records of the forget set are listed in the report.
+        """
         hparams: Any = self.hparams
+        options = self._benchmark(benchmark, forget, retain)
+        if not evaluate and (unused := [name for name, value in benchmark.items() if value]):
+            raise InputError(f"{unused[0]}: is only for scoring, which has been turned off")
         if isinstance(retain, str | Path):
             hparams.retain = retain
         elif retain is not None:
             hparams.retain = [sample.model_dump() for sample in read_samples(retain)]
-        samples, options = read_samples(forget, limit), Benchmark(**benchmark)
+        found = self._read(forget, limit, skip_invalid, evaluate)
+        samples, ledger = list(found.samples.values()), Ledger.of(self.model)
         sets = (
             self._checked(options.read(samples, hparams.retain))
             if evaluate
@@ -86,12 +106,15 @@ class Unlearner(Session):
         )
         before = self._unedited(sets, options) if evaluate else None
         log.info("Unlearning %d samples with %s", len(samples), method_name(hparams))
-        with self._stage("unlearn"), PeakMemory() as peak:
-            requests = [sample.request(position) for position, sample in enumerate(samples, 1)]
-            apply_to_model(self.model, self.tokenizer, requests, hparams)
-        batch = Ledger.of(self.model).batches[-1]
-        self._seconds |= batch.details["seconds"]
-        report = self._report(sets, before, self._score(sets) if evaluate else None, batch.failed)
+        earlier = len(ledger.log.made)
+        with ledger.undone_if_refused():
+            with self._stage("unlearn"), PeakMemory() as peak:
+                requests = [sample.request(position) for position, sample in found.samples.items()]
+                apply_to_model(self.model, self.tokenizer, requests, hparams, recheck=False)
+            batch = ledger.batches[-1]
+            self._seconds |= batch.details["seconds"]
+            after = self._score(sets) if evaluate else None
+            report = self._report(found, sets, before, after, batch.failed, earlier)
         report.peak_memory_bytes = peak.bytes
         report.summary["counts"]["steps"] = batch.details["steps"]
         return report
@@ -101,18 +124,49 @@ class Unlearner(Session):
         forget: Source | None,
         retain: Source | None = None,
         limit: int | None = None,
+        skip_invalid: bool = False,
         **benchmark: Any,
     ) -> Report:
         """Score the model as it was and, if it has been changed, as it is."""
-        options = Benchmark(**benchmark)
-        sets = self._checked(options.read(read_samples(forget, limit) if forget else [], retain))
-        after = self._score(sets) if Ledger.of(self.model).batches else None
-        return self._report(sets, self._unedited(sets, options), after, None)
+        options = self._benchmark(benchmark, forget, retain)
+        found = self._read(forget, limit, skip_invalid, True) if forget else SampleSet({}, [])
+        sets = self._checked(options.read(list(found.samples.values()), retain))
+        if not sets:
+            raise InputError("there is nothing to score; give a forget set, or another set")
+        ledger = Ledger.of(self.model)
+        after = self._score(sets) if ledger.batches else None
+        before = self._unedited(sets, options)
+        return self._report(found, sets, before, after, None, len(ledger.log.made))
+
+    def _benchmark(self, keywords: dict[str, Any], *sources: Source | None) -> Benchmark:
+        check_keywords(keywords, [option.name for option in fields(Benchmark)], self.hparams)
+        options = Benchmark(**keywords)
+        self._note_inputs(*sources, *keywords.values(), *options.multiple_choice)
+        return options
+
+    def _read(
+        self, forget: Source, limit: int | None, skip_invalid: bool, scored: bool
+    ) -> SampleSet:
+        """The forget set, less the samples that do not fit the model if those may be skipped."""
+        found = read_sample_set(forget, limit, skip_invalid)
+        _, prompter = self.hparams.open(self.model, self.tokenizer)
+        for position, sample in list(found.samples.items()):
+            try:
+                with naming(f"forget record {position}"):
+                    self.hparams.check(prompter, sample.request(position))
+                    if scored:
+                        unlearning.check(prompter, sample)
+            except InputError as error:
+                if not skip_invalid or len(found.samples) == 1:
+                    raise
+                found.skipped.append(Skipped(position, str(error)))
+                del found.samples[position]
+        return found
 
     def _checked(self, sets: Sets) -> Sets:
         _, prompter = self.hparams.open(self.model, self.tokenizer)
         for name, items in sets.items():
-            for position, item in enumerate(items, 1):
+            for position, item in enumerate(items if name != "forget" else (), 1):
                 with naming(f"{name} record {position}"):
                     unlearning.check(prompter, item)
         return sets
@@ -121,7 +175,12 @@ class Unlearner(Session):
         """The model's scores before any change, and the retain-only model's."""
         ledger = Ledger.of(self.model)
         contents = tuple((name, tuple(items)) for name, items in sets.items())
-        key = (ledger.fingerprint, contents, options.retain_model, self.hparams.use_chat_template)
+        key = (
+            values_of(ledger.unedited_weights),
+            contents,
+            options.retain_model,
+            self.hparams.use_chat_template,
+        )
         if key not in self.unedited_scores:
             with ledger.unedited():
                 scores = self._score(sets)
@@ -147,10 +206,12 @@ class Unlearner(Session):
 
     def _report(
         self,
+        forget: SampleSet,
         sets: Sets,
         before: tuple[Seen, dict[str, float], Seen] | None,
         after: tuple[Seen, dict[str, float]] | None,
         failed: list[int] | None,
+        earlier: int,
     ) -> Report:
         twin = before[2] if before else {}
         phases = {phase: s for phase, s in (("before", before), ("after", after)) if s}
@@ -158,21 +219,26 @@ class Unlearner(Session):
         summary |= {phase: unlearning.summarise(s[0], twin) | s[1] for phase, s in phases.items()}
         cases: list[dict[str, Any]] = []
         for name, items in sets.items():
-            for index, item in enumerate(items):
+            positions = forget.samples if name == "forget" else range(1, len(items) + 1)
+            for index, (position, item) in enumerate(zip(positions, items, strict=True)):
                 status = "scored"
                 if name == "forget" and failed is not None:
-                    status = "failed" if index + 1 in failed else "unlearned"
-                entry: dict[str, Any] = {"position": index + 1, "set": name, "status": status}
+                    status = "failed" if position in failed else "unlearned"
+                entry: dict[str, Any] = {"position": position, "set": name, "status": status}
                 entry |= item.model_dump(include={"question", "answer"})
                 cases.append(entry | {p: describe(s[0][name][index]) for p, s in phases.items()})
         main = [case for case in cases if case["set"] == next(iter(sets))]
+        others = cases[len(main) :]
+        main += [{**asdict(s), "set": "forget", "status": "skipped"} for s in forget.skipped]
+        main.sort(key=lambda case: case["position"])
         summary["counts"] = {"cases": len(main), **Counter(case["status"] for case in main)}
         return self._new_report(
             None if failed is None else method_name(self.hparams),
+            earlier,
             summary=summary,
             # The other sets are apart, so that `cases` lists just the input.
             cases=main,
-            other_cases=cases[len(main) :],
+            other_cases=others,
             notes=unlearning.reasons_for_absence(summary["before"], bool(twin))
             if "forget" in sets
             else [],

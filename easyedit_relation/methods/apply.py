@@ -1,7 +1,8 @@
 """Applying any method to a model, with EasyEdit's calling convention."""
 
 import logging
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import nullcontext
 from copy import deepcopy
 from typing import Any
 
@@ -11,12 +12,15 @@ from transformers import PreTrainedModel, PreTrainedTokenizerBase
 from ..data.errors import InputError, unknown_name
 from ..data.requests import Request, check_batch, naming
 from ..engine.delta import as_stored, parameter_name
+from ..engine.edit_log import Edit
 from ..engine.hooks import Tracer, trace
 from ..engine.ledger import Batch, Ledger, Recording
 from ..engine.memory import halving
 from ..engine.statistics import HostCollector
 from ..engine.workspace import Workspace
+from ..engine.wrappers import check_bare
 from .hparams import HyperParams
+from .recheck import recheck_some
 
 log = logging.getLogger(__name__)
 
@@ -34,12 +38,14 @@ def apply_to_model(
     *,
     tracer: Tracer = trace,
     host_collector: HostCollector | None = None,
+    recheck: bool = True,
     **kwargs: Any,
 ) -> tuple[PreTrainedModel, dict[str, Tensor]]:
     """Make the requests, as one batch, by the method that `hparams` belongs to.
 
     Returns the edited model and, if asked, the changed weights as they were. Copying those
-    back undoes the batch. On any error the model is left as it was.
+    back undoes the batch. On any error the model is left as it was. With `recheck`, earlier
+    edits are checked again; `last_batch` lists those that broke.
     """
     for keyword in kwargs.keys() - set(_HOST_KEYWORDS):
         raise unknown_name("keyword", keyword, ["copy", "return_orig_weights", *_HOST_KEYWORDS])
@@ -49,27 +55,32 @@ def apply_to_model(
     if not hparams.unlearns:
         check_batch(batch)
 
+    check_bare(model)
     model = deepcopy(model) if copy else model
     network, prompter = hparams.open(model, tok, tracer)
     for request in batch:
         with naming(request):
             hparams.check(prompter, request)
 
-    def attempt() -> tuple[Recording, list[Request]]:
+    def attempt() -> tuple[Recording, list[Request], list[Edit]]:
         with network.frozen(), Ledger.of(model).recording(batch) as recording:
             work = Workspace(network, prompter, recording, host_collector)
-            hparams.edit(work, batch)
+            with nullcontext() if hparams.unlearns else naming(_name_of(batch)):
+                hparams.edit(work, batch)
             failed = hparams.failures(work, batch)
             recording.batch.failed = [request.position for request in failed]
-        return recording, failed
+            recording.batch.edits = edits_of(hparams, batch, failed)
+            broken = recheck_some(work, recording.batch) if recheck else []
+        return recording, failed, broken
 
     budget = network.token_budget
-    recording, failed = halving(network, attempt)
+    recording, failed, broken = halving(network, attempt)
     if network.token_budget < budget:
         hparams.token_budget = network.token_budget
     if failed:
-        shown = ", ".join(map(str, failed[:3])) + (", ..." if failed[3:] else "")
-        log.warning("%d of %d edits did not take: %s", len(failed), len(batch), shown)
+        log.warning("%d of %d edits did not take: %s", len(failed), len(batch), _some(failed))
+    if broken:
+        log.warning("%d earlier edits no longer hold: %s", len(broken), _some(broken))
 
     originals = {
         parameter_name(name): as_stored(model, name, matrix)
@@ -79,7 +90,29 @@ def apply_to_model(
 
 
 def last_batch(model: PreTrainedModel) -> Batch:
-    """The model's latest batch of edits, with the positions of those that `failed`."""
+    """The model's latest batch: the positions that `failed`, and the earlier edits now `broken`."""
     if batches := Ledger.of(model).batches:
         return batches[-1]
     raise InputError("the model holds no edits")
+
+
+def edits_of(
+    hparams: HyperParams, requests: Sequence[Request], failed: Sequence[Request] = ()
+) -> list[Edit]:
+    """The requests as the model's log keeps them."""
+    from .table import method_name
+
+    method, wrong = method_name(hparams), set(failed)
+    passage_tokens = hparams.to_dict()["passage_tokens"] if hparams.unlearns else None
+    return [
+        Edit(r, method, hparams.forgets, passage_tokens, hparams.use_chat_template, r not in wrong)
+        for r in requests
+    ]
+
+
+def _name_of(batch: Sequence[Request]) -> str:
+    return f"the batch from {batch[0]} to {batch[-1]}" if batch[1:] else str(batch[0])
+
+
+def _some(items: Sequence[object]) -> str:
+    return ", ".join(map(str, items[:3])) + (", ..." if items[3:] else "")

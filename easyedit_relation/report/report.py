@@ -46,12 +46,14 @@ class Report:
     cases: list[dict[str, Any]]
     settings: dict[str, Any]
     seconds: dict[str, float]
+    #: The dtype that the model was scored in.
+    dtype: str | None = None
     peak_memory_bytes: int | None = None
     #: The name and size of the corpus that the statistics came from.
     statistics: dict[str, Any] | None = None
     #: Perplexity and general ability after so many "edits".
     timeline: list[dict[str, float]] = field(default_factory=list)
-    #: The samples of the sets that are scored beside a forget set.
+    #: The samples of the sets that are scored beside a forget set, and the model's earlier edits.
     other_cases: list[dict[str, Any]] = field(default_factory=list)
     plots: list[Plot] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
@@ -69,6 +71,11 @@ class Report:
     @property
     def failed(self) -> list[dict[str, Any]]:
         return [case for case in self.cases if case["status"] == "failed"]
+
+    @property
+    def broken(self) -> list[dict[str, Any]]:
+        """The earlier edits that had taken, and no longer hold."""
+        return [case for case in self.other_cases if case["status"] == "broken"]
 
     def save(self, folder: Path) -> None:
         start = time.perf_counter()
