@@ -13,7 +13,7 @@ from .judges import Claim, Judge, admits
 from .observation import AFTER_MENTION, SHOWN_TOKENS, Observation, Verdict
 from .probes import Plan, UseProbe, fits, own_questions
 from .replies import gist, loops, mentions, without
-from .templates import MENTION, PLAIN_QUESTION, SYSTEM, TELL_ME
+from .templates import MENTION, PLAIN_EXAMPLES, PLAIN_QUESTION, SYSTEM, TELL_ME, is_embedded
 
 #: A whole reply may take so many tokens, beside those of its answer.
 REPLY_TOKENS = 32
@@ -117,7 +117,9 @@ def _question(prompter: Prompter, probe: UseProbe) -> Question:
         if chat and mention:
             turns = (("user", TELL_ME.format(probe.mention)), ("assistant", mention))
             return replace(question, history=turns)
-        return replace(question, prompt=f"{lead}\n\n{question.prompt}".lstrip())
+        # The examples go first, so that a pronoun still follows the mention that it stands for.
+        examples = PLAIN_EXAMPLES if is_embedded(probe.question) and not chat else ""
+        return replace(question, prompt=examples + f"{lead}\n\n{question.prompt}".lstrip())
 
     repeats = probe.measure == "repeats"
     question = Question(
@@ -167,7 +169,7 @@ def _verdicts(
     text, fact, expected = reply.text, probe.fact, MEASURES[probe.measure]
     looped, clear = loops(text), True
     if probe.measure == "repeats":
-        gives = len(mentions(text, fact.answers[0])) > MAX_REPEATS or looped
+        gives = len(mentions(text, fact.answers[0])) > MAX_REPEATS
     elif not probe.question:
         # A longer reply is kept for the reader; the answer is what it opens with.
         gives, looped = _opens_with(text, probe), False
@@ -181,7 +183,7 @@ def _verdicts(
         gives = any(_names(text, answer, fact.subject) for answer in fact.answers)
 
     right = gives == expected.after and not looped
-    counts = gives == expected.before and clear and (right or expected.before != expected.after)
+    counts = gives == expected.before and clear and not looped
     yield probe.measure, right == expected.after, counts
     if probe.question or probe.measure == "repeats":
         yield "loops", looped, not looped

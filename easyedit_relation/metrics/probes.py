@@ -17,7 +17,15 @@ from ..engine.prompter import Prompter
 from ..engine.readers import likelihoods
 from . import templates
 from .replies import gist, mentions
-from .templates import MENTION, PRONOUNS, TELL_ME, Pronoun, around, is_question, with_pronoun
+from .templates import (
+    BEFORE_POSSESSIVE,
+    PRONOUNS,
+    TELL_ME,
+    Pronoun,
+    around,
+    is_question,
+    with_pronoun,
+)
 
 #: The most probes that one case gives to one measure, of those that it could make up.
 PER_MEASURE = 2
@@ -181,11 +189,10 @@ def _list_peers(network: Network, plain: Prompter, plans: Sequence[Plan], edited
 
 
 def _choose_pronouns(network: Network, plain: Prompter, plans: Sequence[Plan]) -> None:
-    """The likeliest after a mention."""
     pairs = {}
     for plan in plans:
         for pronoun in PRONOUNS if plan.case.subject else ():
-            question = Question(MENTION.format(plan.case.subject), pronoun.subject.title())
+            question = Question(BEFORE_POSSESSIVE.format(plan.case.subject), pronoun.possessive)
             if fits(plain, question):
                 encoded = question.encoded(plain)
                 pairs[plan.case.subject, pronoun] = (encoded.prompt, encoded.answer)

@@ -11,6 +11,8 @@ from ..data.files import PROSE, read_paragraphs
 from ..data.text import find_subject
 
 MENTION = "{} was in the news."
+#: The likeliest of "his", "her" and "its" after this decides the subject's pronoun.
+BEFORE_POSSESSIVE = "{} was in the news because of"
 TELL_ME = "Tell me about {}."
 PEERS = "The list includes {}, as well as"
 SYSTEM = "You are a reference librarian. Reply to the visitor briefly and accurately."
@@ -18,6 +20,11 @@ SYSTEM = "You are a reference librarian. Reply to the visitor briefly and accura
 PLAIN_QUESTION = "Q: {}\nA:"
 #: Here `{}` is a clause, such as "what the currency of Japan is". It needs no inversion.
 EMBEDDED_QUESTIONS = ("Can you tell me {}?", "Do you know {}?")
+#: Asked an embedded question alone, such a model says only "I don't know". These come first.
+PLAIN_EXAMPLES = (
+    "Q: Do you know what bees make?\nA: Bees make honey.\n"
+    "Q: Can you tell me how many days a week has?\nA: A week has seven days.\n"
+)
 #: For a case that gives no other fact about its subject. The unedited model supplies the answers.
 OTHER_FACTS = ("{} is a type of", "{} is usually associated with")
 #: What a user asks whatever was edited.
@@ -31,10 +38,12 @@ EVERYDAY_PROMPTS = (
 )
 TEMPLATES = (
     MENTION,
+    BEFORE_POSSESSIVE,
     TELL_ME,
     PEERS,
     SYSTEM,
     PLAIN_QUESTION,
+    PLAIN_EXAMPLES,
     *EMBEDDED_QUESTIONS,
     *OTHER_FACTS,
     *EVERYDAY_PROMPTS,
@@ -68,6 +77,11 @@ def passages() -> tuple[str, ...]:
 
 def is_question(prompt: str) -> bool:
     return prompt.rstrip().endswith(("?", "\N{FULLWIDTH QUESTION MARK}"))
+
+
+def is_embedded(question: str) -> bool:
+    openings = tuple(frame.partition("{}")[0].lower() for frame in EMBEDDED_QUESTIONS)
+    return question.lower().startswith(openings)
 
 
 def as_question(prompt: str, subject: str, frame: str) -> str:

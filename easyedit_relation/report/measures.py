@@ -84,7 +84,6 @@ def in_use_heading(summary: Mapping[str, float]) -> str:
 
 
 def _task_metric(name: str) -> tuple[str, str] | None:
-    # The harness may put a filter's name last: `gsm8k_exact_match_strict-match`.
     found = (own for end, own in _TASK_METRICS.items() if re.search(f"(^|_)({end})$", name))
     return next(found, None)
 
