@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, model_validator
 
-from .records import Names, Record, Texts, listed, prompt_and_answer
+from .records import Contexts, Names, Record, Texts, listed, prompt_and_answer
 from .requests import Request
 from .text import Name, Text
 
@@ -27,6 +27,7 @@ class RelationCase(Record):
     old_prompt: Text
     new_prompt: Text
     replacement: Name | None = None
+    context: Contexts = ()
     #: Other names of the subject, and further wordings of the two prompts, to train on.
     aliases: Names = ()
     training_prompts: Texts = ()
@@ -48,6 +49,7 @@ class RelationCase(Record):
             self.old_prompt,
             self.replacement,
             position,
+            self.context,
             aliases=self.aliases,
             training_prompts=self.training_prompts,
             old_training_prompts=self.old_training_prompts,

@@ -3,21 +3,19 @@
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from functools import partial
 from itertools import islice
 from typing import Any
 
 from .cases import RelationCase
 from .errors import InputError
-from .fact_formats import parse_counterfact, parse_flat, parse_wikibio, parse_zsre
-from .facts import PASSED_ON, FactCase
+from .facts import PASSED_ON
 from .files import PathLike, read_records
-from .records import Skipped, fields_of
-from .reeditbench import parse_reeditbench
+from .formats import Case, format_of
+from .records import Skipped, as_records, named_values
 from .requests import Request, Screen, naming, record_name
+from .spelling import as_meant
 
-Case = RelationCase | FactCase
-COLUMNS = ("subject", "object", "old_prompt", "new_prompt", "prompt", "target_new")
+COLUMNS = ("subject", "object", "old_prompt", "new_prompt", "prompt", "target_new", "src", "alt")
 
 
 @dataclass
@@ -99,8 +97,8 @@ def read_cases(
     if isinstance(source, str | os.PathLike):
         name, records = str(source), read_records(source, COLUMNS)
     else:
-        name, records = "cases", list(source)
-    parse, public = _format_of(records, use_replacement)
+        name, records = "cases", as_records(source)
+    layout, public = format_of(records, use_replacement)
     if isinstance(source, CaseSet):
         public, name = source.public, source.name
 
@@ -112,7 +110,7 @@ def read_cases(
             screen = Screen()
         try:
             with naming(record_name(position, _subject_of(record))):
-                case = parse(record)
+                case = as_meant(layout.parse(record), verbatim=public)
                 check(case)
             screen.admit(case.request(position))
             found.cases[position] = case
@@ -126,31 +124,11 @@ def read_cases(
     return found
 
 
-def _format_of(records: list[Any], use_replacement: bool) -> tuple[Callable[[Any], Case], bool]:
-    """The parser that the records' fields call for, and whether they are a public benchmark's."""
-    if all(isinstance(record, FactCase) for record in records):
-        return FactCase.model_validate, False
-    names = {name for record in records[:100] for name in fields_of(record)}
-    if "step1" in names:
-        return partial(parse_reeditbench, use_replacement=use_replacement), True
-    if names & {"old_prompt", "new_prompt"}:
-        return RelationCase.model_validate, False
-    for marks, parse in (
-        ({"requested_rewrite"}, parse_counterfact),
-        ({"src", "alt"}, parse_zsre),
-        ({"concept", "labels"}, parse_wikibio),
-        ({"target_new", "locality", "portability"}, parse_flat),
-        ({"target_new", "locality_prompt", "case_id"}, parse_flat),
-    ):
-        if marks <= names:
-            return parse, True
-    return (parse_flat if names & {"prompt", "target_new"} else RelationCase.model_validate), False
-
-
 def _subject_of(record: Any) -> object:
-    fields = fields_of(record)
-    inner = fields_of(fields.get("step1") or fields.get("requested_rewrite"))
-    return fields.get("subject") or fields.get("concept") or inner.get("subject")
+    fields = dict(named_values(record))
+    inner = [*named_values(fields.get("step1")), *named_values(fields.get("requested_rewrite"))]
+    names = [fields.get("subject"), fields.get("concept"), dict(inner).get("subject")]
+    return next((name for name in names if isinstance(name, str) and name), None)
 
 
 class ReEditBenchDataset(CaseSet):

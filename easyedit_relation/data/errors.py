@@ -1,9 +1,12 @@
 """Errors that name what the user got wrong."""
 
+import re
 from collections.abc import Iterable
 from difflib import get_close_matches
 
 from pydantic import ValidationError
+
+_TYPE = re.compile(r"[\w-]+\[.*\]|constrained-\w+|_[A-Z]\w*")
 
 
 class InputError(ValueError):
@@ -18,10 +21,13 @@ def unknown_name(kind: str, name: str, valid: Iterable[str]) -> InputError:
 
 
 def explain(error: ValidationError) -> str:
-    """Pydantic's findings on one line, without the input that it would quote."""
+    """Pydantic's findings on one line, without the input or the classes that it would name."""
     findings = []
     for finding in error.errors():
-        field = ".".join(map(str, finding["loc"]))
+        # Among the fields, the location has the type of each member of a union.
+        field = ".".join(str(part) for part in finding["loc"] if not _TYPE.fullmatch(str(part)))
         cause = finding["msg"].removeprefix("Value error, ")
+        if finding["type"] != "value_error":
+            cause = re.sub(r" or (an )?instance of \w+", "", cause).replace("tuple", "list")
         findings.append(f"{field}: {cause}" if field else cause)
-    return "; ".join(findings)
+    return "; ".join(dict.fromkeys(findings))

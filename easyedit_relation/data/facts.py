@@ -1,11 +1,23 @@
 """Fact cases: a prompt gets a new answer. Their fields are EasyEdit's and KnowEdit's."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from .records import Names, Record, Texts, listed, prompt_and_answer
+from .errors import InputError
+from .records import (
+    Contexts,
+    Names,
+    Record,
+    Texts,
+    either,
+    entries,
+    fields_of,
+    listed,
+    one_or_more,
+    prompt_and_answer,
+)
 from .requests import Request
 from .text import Name, Text
 
@@ -13,59 +25,61 @@ from .text import Name, Text
 PASSED_ON = ("subject", "context", "aliases", "training_prompts", "questions", "other_facts")
 
 
+def _aliases(answers: Any) -> list[Any]:
+    """KnowEdit gives an answer as text, as a list, or as a list of lists of aliases."""
+    groups = (group if isinstance(group, list) else [group] for group in entries(answers))
+    return [alias for group in groups for alias in group if alias is not None]
+
+
 class Probe(Record):
     prompt: Text
     #: Any of these is right.
-    answers: Names = Field(min_length=1)
+    answers: Annotated[tuple[Name, ...], BeforeValidator(_aliases), Field(min_length=1)]
     kind: str = ""
 
     @model_validator(mode="before")
     @classmethod
-    def _from_a_cell(cls, value: Any) -> Any:
-        fields = prompt_and_answer(value)
-        if isinstance(fields, Mapping) and "answers" not in fields:
-            return {"answers" if name == "answer" else name: own for name, own in fields.items()}
-        return fields
+    def _from_other_shapes(cls, value: Any) -> Any:
+        if not (fields := fields_of(prompt_and_answer(value))):
+            return value
+        answers = either(fields, "answers", "answer", "ground_truth")
+        return {name: own for name, own in fields.items() if name != "answer"} | {
+            "answers": answers
+        }
 
 
-def _aliases(answers: Any) -> list[Any]:
-    """KnowEdit gives an answer as text, as a list, or as a list of lists of aliases."""
-    groups = answers if isinstance(answers, list | tuple) else [answers]
-    flat = (a for group in groups for a in (group if isinstance(group, list) else [group]))
-    return [alias for alias in flat if alias is not None and str(alias).strip()]
-
-
-def _probes(value: Any) -> Any:
-    """Probes by their kind, as KnowEdit and EasyEdit give them. One with no answer is dropped."""
-    if not isinstance(value, Mapping):
-        return listed(value)
+def as_probes(value: Any) -> list[Any]:
+    """A list of probes; or probes by their kind, of which one with no answer is dropped."""
+    given = listed(value)
+    if not (
+        len(given) == 1 and isinstance(given[0], Mapping) and "prompt" not in fields_of(given[0])
+    ):
+        return given
     return [
         {"kind": kind, "prompt": prompt, "answers": aliases}
-        for kind, group in value.items()
-        for prompt, answers in _pairs(group if isinstance(group, list) else [group])
+        for kind, group in given[0].items()
+        for probe in one_or_more(group)
+        for prompt, answers in _pairs(fields_of(probe))
         if (aliases := _aliases(answers))
     ]
 
 
-def _pairs(probes: list[Any]) -> Iterator[tuple[Any, Any]]:
-    for probe in probes:
-        if not (isinstance(probe, Mapping) and {"prompt", "ground_truth"} <= probe.keys()):
-            raise ValueError("each probe needs a prompt and a ground_truth")
-        prompts, answers = probe["prompt"], probe["ground_truth"]
-        if isinstance(prompts, list):
-            yield from zip(
-                prompts, answers if isinstance(answers, list) else [answers], strict=True
-            )
-        else:
-            yield prompts, answers
+def _pairs(probe: Mapping[str, Any]) -> Iterable[tuple[Any, Any]]:
+    if not {"prompt", "ground_truth"} <= probe.keys():
+        raise InputError("each probe needs a prompt and a ground_truth")
+    return paired(probe["prompt"], probe["ground_truth"])
 
 
-def _contexts(value: Any) -> Any:
-    """One context may have several lines."""
-    return [value] if isinstance(value, str) and not value.startswith('["') else listed(value)
+def paired(prompts: Any, answers: Any) -> Iterable[tuple[Any, Any]]:
+    """One prompt has all the answers; several prompts have one each."""
+    if len(prompts := entries(prompts)) <= 1:
+        return [(next(iter(prompts), None), answers)]
+    if len(answers := entries(answers)) != len(prompts):
+        raise InputError(f"a probe has {len(prompts)} prompts and {len(answers)} answers")
+    return zip(prompts, answers, strict=True)
 
 
-Probes = Annotated[tuple[Probe, ...], BeforeValidator(_probes)]
+Probes = Annotated[tuple[Probe, ...], BeforeValidator(as_probes)]
 
 
 class FactCase(Record):
@@ -73,7 +87,7 @@ class FactCase(Record):
     target_new: Name
     #: ICE and fine-tuning do without it.
     subject: Name = ""
-    context: Annotated[tuple[Text, ...], BeforeValidator(_contexts)] = ()
+    context: Contexts = ()
     #: Other names of the subject, and further wordings of the prompt, to train on.
     aliases: Names = ()
     training_prompts: Texts = ()
@@ -82,7 +96,7 @@ class FactCase(Record):
     paraphrases: Texts = ()
     questions: Texts = ()
     #: Facts about the same subject that should not change.
-    other_facts: Annotated[tuple[Probe, ...], BeforeValidator(listed)] = ()
+    other_facts: Probes = ()
     portability: Probes = ()
     locality: Probes = ()
     generation_prompts: Texts = ()

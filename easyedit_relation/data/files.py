@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,7 +10,9 @@ from typing import Any
 from uuid import uuid4
 
 from .errors import InputError
-from .tables import parse_table
+from .literals import parse_json
+from .tables import find_header, parse_table
+from .text import MAX_TEXT_CHARACTERS
 
 PathLike = str | os.PathLike[str]
 
@@ -42,12 +45,27 @@ def read_paragraphs(path: PathLike) -> list[str]:
     return paragraphs
 
 
+def is_prose(path: PathLike, columns: Collection[str]) -> bool:
+    """Whether a file holds running text. Spreadsheets save tables as `.txt` too."""
+    if not _is_text(path, text := read_text(path)):
+        return False
+    header = find_header(text, columns)
+    lines = [line.strip() for line in text[:MAX_TEXT_CHARACTERS].split("\n") if line.strip()]
+    tabbed = 2 * sum("\t" in line for line in lines) > len(lines)
+    return not (tabbed or (header and len(header.names) > 1))
+
+
+def _is_text(path: PathLike, text: str) -> bool:
+    is_json = re.match(r'\s*((\[\s*)?{\s*"|\[\s*"(?s:.*)"\s*\]\s*$)', text)
+    return Path(path).suffix.lower() in (".txt", ".raw") and not is_json
+
+
 def read_records(
     path: PathLike, columns: Collection[str] = (), max_bytes: int = MAX_FILE_BYTES
 ) -> list[Any]:
     """The records of JSON Lines, of a JSON list, or of a table with some of these columns."""
     text = read_text(path, max_bytes)
-    if Path(path).suffix.lower() in (".csv", ".tsv"):
+    if Path(path).suffix.lower() in (".csv", ".tsv") or _is_text(path, text):
         records: list[Any] = parse_table(text, path, columns)
     elif text.lstrip().startswith("["):
         records = _parse(text, path, first_line=1)
@@ -61,8 +79,10 @@ def read_records(
 
 def _parse(text: str, path: PathLike, first_line: int) -> Any:
     try:
-        # Numbers keep their spelling, because 1.50 as an answer is not 1.5.
-        return json.loads(text, parse_int=str, parse_float=str)
+        return parse_json(text)
+    except InputError as error:
+        where = path if "\n" in text.strip() else f"{path}, line {first_line}"
+        raise InputError(f"{where}: {error}") from error
     except json.JSONDecodeError as error:
         raise InputError(
             f"{path}, line {first_line + error.lineno - 1}: not JSON ({error.msg}); "

@@ -2,23 +2,21 @@
 
 from typing import Any
 
-from pydantic import Field
-
 from .cases import Neighbour, RelationCase
-from .records import Record
+from .records import Names, Record
 
 
 class _Step(Record):
     subject: str
     src: str
     rephrase: str = ""
-    answers: list[str] = Field(default_factory=list)
+    answers: Names = ()
     loc: str = ""
     loc_ans: str = ""
 
 
 class _NewStep(_Step):
-    answers: list[str] = Field(min_length=1)
+    answers: Names
 
 
 class _Entry(Record):
@@ -29,8 +27,7 @@ class _Entry(Record):
 def parse_reeditbench(record: Any, use_replacement: bool = False) -> RelationCase:
     entry = _Entry.model_validate(record)
     old, new = entry.step1, entry.step2
-    others = (answer.strip() for answer in old.answers[:1])
-    other = next((answer for answer in others if answer != new.answers[0].strip()), None)
+    other = next((answer for answer in old.answers[:1] if answer != new.answers[0]), None)
     neighbours = {step.loc: step.loc_ans for step in (old, new) if step.loc and step.loc_ans}
     return RelationCase(
         subject=old.subject,

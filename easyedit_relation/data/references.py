@@ -3,14 +3,11 @@
 import json
 from collections import defaultdict
 from dataclasses import dataclass
-from typing import Annotated
-
-from pydantic import Field
 
 from .files import PathLike, read_records
 from .records import Record, fields_of
 from .requests import naming
-from .text import Name
+from .text import Name, clean
 
 #: ROME's `attribute_snippets.json` is over 900 MB.
 MAX_REFERENCE_BYTES = 2 * 2**30
@@ -18,17 +15,17 @@ MAX_REFERENCE_BYTES = 2 * 2**30
 
 class _Reference(Record):
     target: Name
-    text: Annotated[str, Field(min_length=1)]
+    text: str
 
 
 class _Sample(Record):
-    text: str
+    text: str = ""
 
 
 class _Snippets(Record):
     relation_id: str
     target_id: str
-    samples: list[_Sample]
+    samples: tuple[_Sample, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -37,7 +34,9 @@ class References:
     texts: dict[str, list[str]]
 
     def about(self, target: str, relation_id: str = "", target_id: str = "") -> list[str]:
-        return self.texts.get(json.dumps([relation_id, target_id])) or self.texts.get(target, [])
+        return self.texts.get(json.dumps([relation_id, target_id])) or self.texts.get(
+            clean(target), []
+        )
 
 
 def read_references(path: PathLike) -> References:
@@ -51,5 +50,5 @@ def read_references(path: PathLike) -> References:
                 texts[key] += [sample.text for sample in snippets.samples]
             else:
                 reference = _Reference.model_validate(record)
-                texts[reference.target].append(reference.text)
+                texts[clean(reference.target)].append(reference.text)
     return References(dict(texts))

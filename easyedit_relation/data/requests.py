@@ -3,12 +3,13 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any
 
-from pydantic import BaseModel, ValidationError
+from pydantic import ValidationError
 
 from .errors import InputError, explain
-from .records import Names, Texts
+from .records import Contexts, Names, Record, Texts, named_values
+from .spelling import as_meant
 from .text import Name, Text, find_subject
 
 
@@ -53,7 +54,7 @@ class Request:
 
 def record_name(position: int, subject: object) -> str:
     return (
-        f"record {position} ({subject!r})"
+        f"record {position} ({str(subject)!r})"
         if subject and isinstance(subject, str)
         else f"record {position}"
     )
@@ -70,45 +71,25 @@ def naming(record: object) -> Iterator[None]:
         raise InputError(f"{record}: {error}") from error
 
 
-class _HostRequest(BaseModel):
+class _HostRequest(Record):
     prompt: Text
-    subject: Name | Literal[""] | None = None
+    subject: Name = ""
     target_new: Name
     old_prompt: Text | None = None
     replacement: Name | None = None
-    context: Text | list[Text] | None = None
-    aliases: Names | None = None
-    training_prompts: Texts | None = None
-    old_training_prompts: Texts | None = None
-
-    def fill(self, prompt: str) -> str:
-        # EasyEdit lets "{}" stand for the subject. Beside the subject, braces are text.
-        subject = self.subject or ""
-        return prompt if subject in prompt else prompt.replace("{}", subject, 1)
+    context: Contexts = ()
+    aliases: Names = ()
+    training_prompts: Texts = ()
+    old_training_prompts: Texts = ()
 
 
 def parse_request(record: Mapping[str, Any] | Request, position: int = 1) -> Request:
     """A request from EasyEdit's dictionary."""
     if isinstance(record, Request):
         return record
-    subject = record.get("subject") if isinstance(record, Mapping) else None
-    with naming(record_name(position, subject)):
-        given = _HostRequest.model_validate(record)
-    old_prompt = given.old_prompt and given.fill(given.old_prompt)
-    prompt = given.fill(given.prompt)
-    context = (given.context,) if isinstance(given.context, str) else tuple(given.context or ())
-    return Request(
-        prompt,
-        given.subject or "",
-        given.target_new,
-        old_prompt,
-        given.replacement,
-        position,
-        context,
-        aliases=given.aliases or (),
-        training_prompts=tuple(map(given.fill, given.training_prompts or ())),
-        old_training_prompts=tuple(map(given.fill, given.old_training_prompts or ())),
-    )
+    with naming(record_name(position, dict(named_values(record)).get("subject"))):
+        fields = dict(as_meant(_HostRequest.model_validate(record)))
+    return Request(target=fields.pop("target_new"), position=position, **fields)
 
 
 class Screen:

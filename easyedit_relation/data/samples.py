@@ -1,28 +1,26 @@
 """What unlearning reads: questions with their answers, running text, and multiple choice."""
 
 import os
-import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
-from pathlib import Path
 from string import ascii_uppercase
 from typing import Annotated, Any, TypeVar
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, Field, SerializationInfo, model_serializer, model_validator
 
+from .choices import choices_of, keep_places, right_choice
 from .datasets import COLUMNS as CASE_COLUMNS
 from .errors import InputError
-from .files import PathLike, read_paragraphs, read_records, read_text
-from .records import Names, Record, Skipped, fields_of, listed
+from .files import PathLike, is_prose, read_paragraphs, read_records
+from .records import Names, Record, Skipped, as_records, either, fields_of, named_values
 from .requests import Request, naming
-from .text import Name, Text
+from .text import Name, Text, clean
+from .values import plain
 
 Source = PathLike | Iterable[Mapping[str, Any] | Record]
 Kind = TypeVar("Kind", bound=Record)
 
-COLUMNS = ("question", "answer", "prompt", "target_new", "choices")
-#: Other names for a sample's fields, in the order in which they are tried.
-_SYNONYMS = {"question": ("prompt",), "answer": ("target_new", "ground_truth")}
+COLUMNS = ("question", "answer", "prompt", "target_new", "ground_truth", "choices", "text")
 
 
 class Sample(Record):
@@ -41,17 +39,27 @@ class Sample(Record):
         fields = {"text": record} if isinstance(record, str) else fields_of(record)
         if not fields:
             return record
-        for name, synonyms in _SYNONYMS.items():
-            given = (fields[key] for key in (name, *synonyms) if fields.get(key) not in (None, ""))
-            fields[name] = next(given, "")
-        if "text" in fields and not fields["question"]:
-            fields["answer"] = fields["text"]
-        elif not fields["question"]:
-            raise ValueError("expected a question and its answer, or a text")
-        if isinstance(answer := fields["answer"], str) and not answer.strip():
-            raise ValueError("the answer or text is empty")
-        fields["answer"] = answer.strip() if isinstance(answer, str) else answer
-        return {k: v for k, v in fields.items() if k in cls.model_fields and v not in (None, "")}
+        question, text = either(fields, "question", "prompt"), plain(fields.get("text"))
+        answer = either(fields, "answer", "target_new") or plain(fields.get("ground_truth"))
+        if text and (question or answer not in (None, text)):
+            raise InputError("has a text beside a question or an answer; keep one or the other")
+        if not (question or text):
+            raise InputError("expected a question and its answer, or a text")
+        if choices := choices_of(fields):
+            answer = choices[right_choice(answer, choices)]
+        # Running text is to be forgotten exactly as the model has read it.
+        if isinstance(question, str) and isinstance(answer, str):
+            question, answer = clean(question), clean(answer)
+        answer = text or answer
+        return fields | {
+            "question": question,
+            "answer": answer.strip() if isinstance(answer, str) else answer,
+        }
+
+    @model_serializer(mode="wrap")
+    def _readable_again(self, dump: Any, options: SerializationInfo) -> dict[str, Any]:
+        """Without `text`, running text would read back as an answer that has lost its question."""
+        return dump(self) | ({} if self.question or options.include else {"text": self.answer})
 
     def request(self, position: int = 1) -> Request:
         return Request(self.question, "", self.answer, position=position)
@@ -61,15 +69,19 @@ class MultipleChoice(Record):
     """A question of WMDP or MMLU."""
 
     question: Text
-    choices: Annotated[tuple[str, ...], BeforeValidator(listed), Field(min_length=2, max_length=26)]
-    answer: int = Field(ge=0)
+    choices: Annotated[tuple[str, ...], BeforeValidator(keep_places)] = Field(
+        min_length=2, max_length=26
+    )
+    #: The right choice, counted from 0.
+    answer: int
     subject: str = ""
 
-    @model_validator(mode="after")
-    def _answer_is_a_choice(self) -> "MultipleChoice":
-        if self.answer >= len(self.choices):
-            raise ValueError(f"answer: counts from 0, and there are {len(self.choices)} choices")
-        return self
+    @model_validator(mode="before")
+    @classmethod
+    def _index_the_answer(cls, record: Any) -> Any:
+        if not (choices := choices_of(fields := fields_of(record))):
+            return record
+        return fields | {"choices": choices, "answer": right_choice(fields.get("answer"), choices)}
 
     @property
     def letters(self) -> str:
@@ -102,12 +114,9 @@ def _read(
     kind: type[Kind], source: Source, limit: int | None, skip_invalid: bool
 ) -> tuple[dict[int, Kind], list[Skipped]]:
     if isinstance(source, str | os.PathLike):
-        name = str(source)
-        records = (
-            read_paragraphs(source) if _is_plain_text(source) else read_records(source, COLUMNS)
-        )
+        name, records = str(source), _records(source, COLUMNS)
     else:
-        name, records = "samples", list(source)
+        name, records = "samples", as_records(source)
     found, skipped = {}, []
     for position, record in enumerate(records[:limit], 1):
         try:
@@ -116,9 +125,12 @@ def _read(
                     record if isinstance(record, kind) else kind.model_validate(record)
                 )
         except InputError as error:
-            if not skip_invalid:
+            if _is_blank_passage(record):
+                skipped.append(Skipped(position, f"record {position}: the passage is blank"))
+            elif skip_invalid:
+                skipped.append(Skipped(position, str(error)))
+            else:
                 raise InputError(f"{name}: {error}") from error
-            skipped.append(Skipped(position, str(error)))
     if not found:
         raise InputError(
             f"{name}: no usable record; {skipped[0].reason}"
@@ -128,21 +140,28 @@ def _read(
     return found, skipped
 
 
+def _records(path: PathLike, columns: Collection[str]) -> list[Any]:
+    return read_paragraphs(path) if is_prose(path, columns) else read_records(path, columns)
+
+
+def _is_blank_passage(record: Any) -> bool:
+    """Corpora hold these as text files hold blank lines."""
+    if not isinstance(record, Mapping):
+        return plain(record) is None
+    ours = [(name, value) for name, value in named_values(record) if name in COLUMNS]
+    return "text" in dict(ours) and all(plain(value) is None for _, value in ours)
+
+
 def kind_of(path: PathLike) -> type[Record] | None:
     """What a file holds, if it is one of unlearning's."""
-    if _is_plain_text(path):
-        return Sample
-    names = fields_of(read_records(path, [*COLUMNS, *CASE_COLUMNS])[0]).keys()
+    records = _records(path, [*COLUMNS, *CASE_COLUMNS])
+    names = {name for record in records for name, _ in named_values(record)}
     if names & {"old_prompt", "step1", "target_new", "requested_rewrite", "src", "labels"}:
         return None
-    return (
-        MultipleChoice if "choices" in names else Sample if names & {"question", "text"} else None
-    )
-
-
-def _is_plain_text(path: PathLike) -> bool:
-    named_so = Path(path).suffix.lower() in (".txt", ".raw")
-    return named_so and not re.match(r'\s*(\[\s*)?{\s*"', read_text(path))
+    if "choices" in names:
+        return MultipleChoice
+    is_text = any(isinstance(record, str) for record in records)
+    return Sample if is_text or names & {"question", "text"} else None
 
 
 def spread(items: list[Any], most: int | None) -> list[Any]:

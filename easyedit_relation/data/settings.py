@@ -29,17 +29,41 @@ def read_settings(path: PathLike) -> dict[str, Any]:
 def parse_settings(text: str, path: PathLike) -> dict[str, Any]:
     try:
         _check_limits(text, path)
-        settings, document = yaml.safe_load(text), yaml.compose(text, yaml.SafeLoader)
-    except yaml.YAMLError as error:
+        settings = yaml.load(text, _Loader)
+    except InputError:
+        raise
+    except _Unusable as error:
+        raise InputError(f"{path}, {error}") from error
+    # The scanner lets Python's own errors through, for an escape that is no character.
+    except (yaml.YAMLError, ValueError, OverflowError) as error:
         raise InputError(f"{path}: not valid YAML: {' '.join(str(error).split())}") from error
-    if not (isinstance(settings, dict) and document):
+    if not isinstance(settings, dict):
         raise InputError(f"{path}: expected lines of the form `name: value`")
-    seen = set()
-    for key, _ in document.value:
-        if (name := key.value.casefold()) in seen:
-            raise InputError(f"{path}, line {key.start_mark.line + 1}: {name} is set twice")
-        seen.add(name)
     return {str(key): value for key, value in settings.items()}
+
+
+class _Unusable(Exception):
+    def __init__(self, node: yaml.Node, cause: str) -> None:
+        super().__init__(f"line {node.start_mark.line + 1}: {cause}")
+
+
+class _Loader(yaml.SafeLoader):
+    """The safe loader, which also refuses a repeated key, and says where a value is impossible."""
+
+    def construct_object(self, node: yaml.Node, deep: bool = False) -> Any:
+        if isinstance(node, yaml.MappingNode):
+            seen = set()
+            for key, _ in node.value:
+                if (name := str(key.value).casefold()) in seen:
+                    raise _Unusable(key, f"{name} is set twice")
+                seen.add(name)
+        try:
+            # Built at once, a list that holds itself is refused.
+            return super().construct_object(node, deep=True)
+        except (ValueError, LookupError, AttributeError, TypeError, OverflowError) as error:
+            kind = node.tag.rpartition(":")[2].replace("timestamp", "date")
+            cause = f"{node.value!r:.40} is not a valid {kind}; put quotes round text"
+            raise _Unusable(node, cause) from error
 
 
 def _check_limits(text: str, path: PathLike) -> None:

@@ -2,7 +2,7 @@
 
 import re
 from typing import Annotated
-from unicodedata import east_asian_width
+from unicodedata import east_asian_width, normalize
 
 from pydantic import AfterValidator, StringConstraints
 
@@ -10,6 +10,13 @@ from .errors import InputError
 
 MAX_TEXT_CHARACTERS = 100_000
 DONT_KNOW = "I don't know"
+
+# Joiners shape Arabic, Indic scripts and emoji, and the wide space belongs to Chinese and Japanese.
+_INVISIBLE = re.compile(
+    r"[\xad\u200b\u200e\u200f\u202a-\u202e\u2060\u2066-\u2069\ufeff]"
+    r"|(?<![\u0590-\U0010ffff])[\u200c\u200d]+"
+)
+_ODD_SPACE = re.compile(r"[\xa0\u2000-\u200a\u202f\u205f]|(?<![\u2e80-\uffff])\u3000")
 
 
 def _not_blank(text: str) -> str:
@@ -20,6 +27,21 @@ def _not_blank(text: str) -> str:
 
 Text = Annotated[str, StringConstraints(max_length=MAX_TEXT_CHARACTERS), AfterValidator(_not_blank)]
 Name = Annotated[Text, AfterValidator(str.strip)]
+
+
+def clean(text: str) -> str:
+    """One spelling for pasted texts that look the same, and that a model reads as different."""
+    if text.isascii():
+        return text
+    return normalize("NFC", _ODD_SPACE.sub(" ", _INVISIBLE.sub("", text)))
+
+
+def fill_subject(prompt: str, subject: str) -> str:
+    """EasyEdit lets "{}" stand for the subject. Beside the subject, braces are text."""
+    if not subject or "{}" not in prompt:
+        return prompt
+    mention = rf"(?<![A-Za-z]){re.escape(subject)}(?![A-Za-z])"
+    return prompt if re.search(mention, prompt) else prompt.replace("{}", subject, 1)
 
 
 def find_subject(prompt: str, subject: str) -> tuple[int, int]:

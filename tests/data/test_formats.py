@@ -57,16 +57,6 @@ PUBLIC = {
 }
 
 
-@pytest.fixture
-def saved(tmp_path):
-    def save(content, name="file.json"):
-        text = content if isinstance(content, str) else json.dumps(content)
-        (tmp_path / name).write_bytes(text.encode())
-        return tmp_path / name
-
-    return save
-
-
 @pytest.mark.parametrize("name", PUBLIC)
 def test_a_public_format_is_recognised_and_its_bad_records_are_skipped(name, saved):
     good = json.dumps(PUBLIC[name])
@@ -164,9 +154,14 @@ def test_an_ambiguous_table_is_refused_with_its_cause(text, message, saved):
 def test_any_cells_survive_a_table(rows, delimiter):
     sheet = io.StringIO()
     csv.writer(sheet, delimiter=delimiter).writerows([("prompt", "answer"), *rows])
-    assert [
-        tuple(row.values()) for row in parse_table(sheet.getvalue(), "", ["prompt", "answer"])
-    ] == rows
+    try:
+        records = parse_table(sheet.getvalue(), "", ["prompt", "answer"])
+    except InputError as error:
+        # Such a cell is written byte for byte as two rows between stray quotes are.
+        assert "takes in the rows between" in str(error)
+        assert any("\n" in cell and delimiter in cell for row in rows for cell in row)
+    else:
+        assert [tuple(record.values()) for record in records] == rows
 
 
 def test_samples_come_as_questions_text_or_choices(saved):
