@@ -3,7 +3,7 @@
 import hashlib
 import random
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass
 from itertools import chain, islice, zip_longest
@@ -60,12 +60,7 @@ class Builder:
             passed = list(self._kept(map(structure.admit, self._kept(written))))
             kept += self._kept(verified(passed, verifier)) if verifier else passed
         if not kept:
-            first = (
-                f"; the first was dropped because {self._dropped[0].reason}"
-                if self._dropped
-                else ""
-            )
-            raise InputError(f"no case is left{first}")
+            raise InputError(f"no case is left{self._commonest_drop()}")
 
         notes = [] if verifier else ["No verifier model has checked these cases."]
         if self.size and len(kept) < self.size:
@@ -84,6 +79,12 @@ class Builder:
             {"facts": len(collected)},
             notes,
         )
+
+    def _commonest_drop(self) -> str:
+        for reason, count in Counter(drop.reason for drop in self._dropped).most_common(1):
+            example = next(drop.detail for drop in self._dropped if drop.reason == reason)
+            return f"; {count} dropped because {reason}, such as {example!r}"
+        return ""
 
     def _speakers(self) -> list[Speaker | None]:
         roles = {

@@ -7,9 +7,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from ..data.text import clean
 from .collect import Drop, Fact
 from .relations import Table, fill
-from .speakers import Speaker
+from .speakers import Speaker, Unanswered
 
 Kind = Literal["new", "conditional"]
 REPLY_TOKENS = 96
@@ -79,7 +80,7 @@ def from_table(fact: Fact, kind: Kind, table: Table, seed: int) -> Candidate | D
 
 
 def from_model(wanted: Sequence[tuple[Fact, Kind]], speaker: Speaker) -> list[Candidate | Drop]:
-    replies = speaker.ask([_request(fact, kind) for fact, kind in wanted], REPLY_TOKENS)
+    replies = speaker.ask([_request(fact, kind) for fact, kind in wanted], REPLY_TOKENS, _is_whole)
     return [_parse(*pair, reply) for pair, reply in zip(wanted, replies, strict=True)]
 
 
@@ -105,16 +106,25 @@ def _request(fact: Fact, kind: Kind) -> str:
     return "\n\n".join([task, *shots, given(fact.subject, fact.object, fact.prompt)])
 
 
-def _parse(fact: Fact, kind: Kind, reply: str) -> Candidate | Drop:
-    def field(name: str) -> str:
-        """Found by itself, because a reply may have chatter round its JSON, or be cut short."""
-        match = re.search(
-            rf'"{name}"\s*:\s*("(?:[^"\\\n]|\\["\\/bfnrt]|\\u[0-9a-fA-F]{{4}})*")', reply
-        )
-        text = json.loads(match[1], strict=False).strip() if match else ""
-        # Models often finish the sentence.
-        return re.sub(rf"\s+{re.escape(fact.object)}\.?$", "", text)
+def _field(reply: str, name: str) -> str:
+    """Found by itself, because a reply may have chatter round its JSON."""
+    match = re.search(rf'"{name}"\s*:\s*("(?:[^"\\\n]|\\["\\/bfnrt]|\\u[0-9a-fA-F]{{4}})*")', reply)
+    return clean(json.loads(match[1], strict=False)).strip() if match else ""
 
-    if not field("new_prompt"):
+
+def _is_whole(reply: str) -> bool:
+    closed = re.search(r'"\s*}', reply)
+    return bool(_field(reply, "new_prompt") and (closed or _field(reply, "paraphrase")))
+
+
+def _parse(fact: Fact, kind: Kind, reply: str | Unanswered) -> Candidate | Drop:
+    if isinstance(reply, Unanswered):
+        return Drop(f"the generator {reply.reason}", fact.subject, reply.about(fact.prompt))
+    # Models often finish the sentence.
+    prompt, paraphrase = (
+        re.sub(rf"\s+{re.escape(fact.object)}\.?$", "", _field(reply, name))
+        for name in ("new_prompt", "paraphrase")
+    )
+    if not prompt:
         return Drop("the generator's reply is malformed", fact.subject, reply[:200])
-    return Candidate(fact, kind, field("new_prompt"), field("paraphrase"))
+    return Candidate(fact, kind, prompt, paraphrase)

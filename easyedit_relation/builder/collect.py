@@ -7,8 +7,9 @@ from typing import Any
 
 from ..data.errors import InputError
 from ..data.files import PathLike, read_records
-from ..data.records import Record, fields_of
+from ..data.records import Record, fields_of, named_values, one_or_more
 from ..data.requests import naming
+from ..data.spelling import as_meant
 from ..data.text import Name
 from .relations import Table, fill
 
@@ -45,15 +46,17 @@ class _Row(Record):
 def collect(sources: Sequence[PathLike], table: Table) -> Iterator[Fact | Drop]:
     for path in (file for source in sources for file in _files(Path(source))):
         records = read_records(path, COLUMNS)
-        is_own = "object" in fields_of(records[0])
-        if not (is_own or _row(fields_of(records[0]), path)):
+        named = [dict(named_values(record)) for record in records]
+        is_own = any("object" in fields for fields in named)
+        if not (is_own or any(_row(fields, path).get("object") for fields in named)):
             raise InputError(
                 f"{path}: not ZsRE, CounterFact or Wikidata triples, and has no subject and object"
             )
         for position, record in enumerate(records, 1):
             try:
                 with naming(f"{path}: record {position}"):
-                    row = _Row.model_validate(record if is_own else _row(fields_of(record), path))
+                    fields = record if is_own else _row(fields_of(record), path)
+                    row = as_meant(_Row.model_validate(fields), verbatim=not is_own)
             except InputError as error:
                 # A user can mend their own file, but not a public one.
                 if is_own:
@@ -90,11 +93,9 @@ def _row(fields: dict[str, Any], path: Path) -> dict[str, Any]:
             "prompt": rewrite.get("prompt"),
         }
     answers = fields.get("answers") or fields.get("ground_truth")
-    if not fields.keys() & {"answers", "ground_truth"}:
-        return {}
     return {
         "subject": fields.get("subject"),
-        "object": next(iter(answers), None) if isinstance(answers, list) else answers,
+        "object": next(iter(one_or_more(answers)), None),
         "prompt": fields.get("src") or fields.get("prompt"),
         # The flat CounterFact's paraphrases open with a stray sentence.
         "paraphrase": fields.get("rephrase"),
@@ -102,7 +103,7 @@ def _row(fields: dict[str, Any], path: Path) -> dict[str, Any]:
 
 
 def _fact(row: _Row, table: Table) -> Fact | Drop:
-    prompt = row.prompt if row.subject in row.prompt else fill(row.prompt, row.subject)
+    prompt = row.prompt
     key = (
         table.named(row.relation)
         if row.relation

@@ -9,7 +9,7 @@ from ..data.requests import Request, Screen
 from ..data.text import MAX_TEXT_CHARACTERS, find_subject
 from .candidates import Candidate
 from .collect import Drop, Fact
-from .speakers import Speaker
+from .speakers import Speaker, Unanswered
 
 #: Room for a model that reasons before it answers.
 VERDICT_TOKENS = {True: 1024, False: 8}
@@ -90,11 +90,22 @@ def verified(candidates: Sequence[Candidate], verifier: Speaker) -> Iterator[Can
             "Is the statement coherent, and could it be true? Answer yes or no."
         )
 
-    replies = verifier.ask(list(map(question, candidates)), VERDICT_TOKENS[bool(verifier.url)])
+    room = VERDICT_TOKENS[bool(verifier.url)]
+    replies = verifier.ask(list(map(question, candidates)), room, _opens_with_verdict)
     for candidate, reply in zip(candidates, replies, strict=True):
-        verdict = re.search(r"\b(yes|no)\b", reply.rpartition("</think>")[2].lower())
-        if verdict and verdict[1] == "yes":
-            yield candidate
+        subject, prompt = candidate.fact.subject, candidate.prompt
+        if isinstance(reply, Unanswered):
+            yield Drop(f"the verifier {reply.reason}", subject, reply.about(prompt))
+        elif not (verdict := re.search(r"\b(yes|no)\b", reply.lower())):
+            yield Drop("the verifier gives no verdict", subject, prompt)
         else:
-            reason = "the verifier rejects it" if verdict else "the verifier gives no verdict"
-            yield Drop(reason, candidate.fact.subject, candidate.prompt)
+            yield (
+                candidate
+                if verdict[1] == "yes"
+                else Drop("the verifier rejects it", subject, prompt)
+            )
+
+
+def _opens_with_verdict(reply: str) -> bool:
+    """Then the rest is not needed. Thoughts that are cut short may hold either word further on."""
+    return bool(re.match(r"\W*(yes|no)\s*([^\w\s]|$)", reply, re.I))

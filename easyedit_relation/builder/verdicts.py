@@ -2,11 +2,14 @@
 
 from collections.abc import Collection
 from pathlib import Path
+from typing import Any
 
 from ..data.cases import RelationCase
 from ..data.errors import InputError
 from ..data.files import PathLike, read_records
+from ..data.records import Record
 from ..data.requests import naming
+from ..data.text import Name
 from .collect import Drop
 from .output import Built
 from .review import SHOWN
@@ -18,14 +21,25 @@ _VERDICTS = {
 }
 
 
+class _Written(RelationCase):
+    id: Name = ""
+    type: Name = ""
+
+
+class _Verdict(Record):
+    id: Name
+    verdict: Any = ""
+
+
 def apply_verdicts(cases: PathLike, verdicts: PathLike, seed: int = 0) -> Built:
     """The set in `cases`, less those that a person has rejected."""
-    records = read_records(cases)
-    for position, record in enumerate(records, 1):
+    records = []
+    for position, record in enumerate(read_records(cases), 1):
         with naming(f"{cases}: record {position}"):
-            RelationCase.model_validate(record)
+            case = _Written.model_validate(record)
             if missing := _WRITTEN - record.keys():
                 raise InputError(f"has no {min(missing)}; give the cases.jsonl that `build` wrote")
+        records.append(record | case.model_dump(mode="json", include=_WRITTEN))
     stays = read_verdicts(verdicts, {record["id"] for record in records})
     rejected = [record for record in records if not stays.get(record["id"], True)]
     return Built(
@@ -43,8 +57,10 @@ def apply_verdicts(cases: PathLike, verdicts: PathLike, seed: int = 0) -> Built:
 def read_verdicts(path: PathLike, known: Collection[str]) -> dict[str, bool]:
     """Whether each case that has been judged is to stay."""
     verdicts: dict[str, bool] = {}
-    for position, row in enumerate(read_records(path, [*SHOWN, "verdict"]), 1):
-        where, case, verdict = f"{path}: record {position}", row.get("id"), row.get("verdict", "")
+    for position, record in enumerate(read_records(path, [*SHOWN, "verdict"]), 1):
+        with naming(where := f"{path}: record {position}"):
+            row = _Verdict.model_validate(record)
+        case, verdict = row.id, str(row.verdict).strip()
         if case not in known:
             raise InputError(f"{where}: no case has the id {case!r}")
         if not verdict:

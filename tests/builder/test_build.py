@@ -1,7 +1,5 @@
 import csv
 import json
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
@@ -9,8 +7,8 @@ from easyedit_relation import Builder, InputError, read_cases
 from easyedit_relation.builder import speakers
 from easyedit_relation.builder.relations import Table
 from easyedit_relation.cli.main import main
+from tests.builder.server import KEY
 
-KEY = "sk-test-0123456789"
 TOWNS = ["Ur", "Kish", "Brill", "Corfe", "=Eridu", "Lagash", "Uruk", "Nippur"]
 
 
@@ -103,54 +101,6 @@ def test_a_review_stays_text_and_its_verdicts_are_applied(facts, tmp_path):
     assert [row["id"] in final for row in rows] == [False, True, True] and final.count("\n") == 9
 
 
-class Server(ThreadingHTTPServer):
-    """Speaks the protocol, and can be made to fail. test_server.py has a real one."""
-
-    def __init__(self):
-        super().__init__(("127.0.0.1", 0), Handler)
-        self.url, self.calls, self.statuses = f"http://127.0.0.1:{self.server_port}/v1", [], []
-
-
-class Handler(BaseHTTPRequestHandler):
-    def do_POST(self):
-        call = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        prompt, key = call["messages"][0]["content"], self.headers["Authorization"]
-        status = self.server.statuses.pop(0) if self.server.statuses else 200
-        self.server.calls.append((status, key))
-        if call["model"] == "judge":
-            text = "<think>yes?</think> No." if "Brill" in prompt else "Yes."
-        else:
-            subject = json.loads(prompt.splitlines()[-2].removeprefix("Input:"))["subject"]
-            text = "Sure! " + json.dumps({"new_prompt": f"{subject} trades with"})
-        body = {"choices": [{"message": {"content": text}}]} if status == 200 else {"error": key}
-        self.send_response(status)
-        self.send_header("Content-Type", "application/json")
-        self.send_header("Retry-After-Ms", "1")
-        self.end_headers()
-        self.wfile.write(json.dumps(body).encode())
-
-    def log_message(self, *_):
-        pass
-
-
-@pytest.fixture
-def serve(monkeypatch):
-    pytest.importorskip("openai")
-    monkeypatch.setenv("OPENAI_API_KEY", KEY)
-    monkeypatch.setenv("NO_PROXY", "127.0.0.1")
-    servers = []
-
-    def start():
-        servers.append(Server())
-        threading.Thread(target=servers[-1].serve_forever, args=(0.01,), daemon=True).start()
-        return servers[-1]
-
-    yield start
-    for server in servers:
-        server.shutdown()
-        server.server_close()
-
-
 def test_calls_are_retried_cached_and_resumed_and_the_key_is_never_written(
     serve, facts, tmp_path, monkeypatch
 ):
@@ -194,3 +144,20 @@ def test_the_verifier_drops_cases_and_never_gets_the_generators_key(
     assert [case["new_prompt"] for case in built.cases] == ["Ur trades with"]
     assert [drop.reason for drop in built.dropped] == ["the verifier rejects it"]
     assert {key for _, key in writer.calls + judge.calls} == {"Bearer writers-own", "Bearer none"}
+
+
+def test_verdicts_in_json_may_be_booleans_or_numbers(facts, tmp_path, capsys):
+    build(facts, "--type", "new", "--out", tmp_path / "set")
+    cases, verdicts = tmp_path / "set/cases.jsonl", tmp_path / "verdicts.json"
+    ids = [json.loads(line)["id"] for line in cases.read_text().splitlines()]
+
+    def review(records):
+        verdicts.write_text(json.dumps(records))
+        return build(cases, "--verdicts", verdicts, "--out", tmp_path / "final")
+
+    for bad in ([True], [{"id": ["a"]}], [{"id": ids[0], "verdict": [1]}]):
+        assert review(bad) == 2 and "verdicts.json: record 1" in capsys.readouterr().err
+    given = [True, False, 0, 1.0, None]
+    assert review([{"ID": id, "verdict": v} for id, v in zip(ids, given, strict=False)]) == 0
+    final = (tmp_path / "final/cases.jsonl").read_text()
+    assert [id in final for id in ids[:5]] == [True, False, False, True, True]
