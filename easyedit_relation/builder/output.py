@@ -2,6 +2,7 @@
 
 import json
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -59,8 +60,11 @@ class Built:
             ],
         )
 
-    def save(self, folder: PathLike, overwrite: bool = False) -> None:
-        with result_folder(Path(folder), overwrite, FILES) as scratch:
+    def save(
+        self, folder: PathLike, overwrite: bool = False, inputs: Iterable[PathLike] = ()
+    ) -> None:
+        """`inputs` are the files that the set was made from, which are never replaced."""
+        with result_folder(Path(folder), overwrite, FILES, inputs=inputs) as scratch:
             lines = (json.dumps(case, ensure_ascii=False) + "\n" for case in self.cases)
             (scratch / CASES_FILE).write_text("".join(lines), encoding="utf-8")
             paired = json.dumps(list(map(_paired, self.cases)), ensure_ascii=False, indent=1)
