@@ -4,12 +4,14 @@ import hashlib
 import json
 import random
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
 from ..data.errors import InputError
-from ..data.files import read_paragraphs, read_text, replacing
+from ..data.files import read_paragraphs, read_text
+from ..data.scratch import replacing
 from .network import Network
 from .prompter import Prompter
 from .sampling import sample_passages
@@ -43,11 +45,11 @@ def open_corpus(
 
         def sampled() -> list[Tokens]:
             path = samples / f"passages-{wanted}x{length}.json"
-            if not path.exists():
+            if not (texts := _cached_texts(path, wanted)):
+                texts = sample_passages(network, prompter, wanted, length)
                 with replacing(path) as scratch:
-                    texts = sample_passages(network, prompter, wanted, length)
                     scratch.write_text(json.dumps(texts))
-            return cut(json.loads(read_text(path)))
+            return cut(texts)
 
         return Corpus(SAMPLED, wanted, sampled)
 
@@ -66,6 +68,15 @@ def is_dataset_name(source: str) -> bool:
     """Whether this reads `owner/name` or `owner/name:config`, and not as a path."""
     path = Path(source.partition(":")[0])
     return len(path.parts) == 2 and not path.parent.exists() and path.suffix != ".txt"
+
+
+def _cached_texts(path: Path, count: int) -> list[str]:
+    """There are none if the file is missing or damaged."""
+    with suppress(ValueError):
+        texts = json.loads(read_text(path))
+        if isinstance(texts, list) and list(map(type, texts)) == [str] * count:
+            return texts
+    return []
 
 
 def _passages(prompter: Prompter, texts: Iterable[str], length: int) -> Iterator[Tokens]:

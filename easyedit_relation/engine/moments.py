@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from zipfile import BadZipFile
+from zipfile import BadZipFile, ZipFile
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from ..data.errors import InputError
-from ..data.files import replacing
+from ..data.scratch import replacing
 from .kernels import linear
 from .network import Network
 from .packs import Pack
@@ -40,17 +40,26 @@ def collect_moments(
     totals = [
         torch.zeros(network.key_size, network.key_size, device=network.device) for _ in layers
     ]
-    names = [network.projection(layer) for layer in layers]
     groups = list(within_budget(network.team.share(passages), len, 2 * network.token_budget))
     for group in progress(groups, "Collecting statistics"):
-        tree = TokenTree()
-        for owner, passage in enumerate(group):
-            tree.add(passage, owner=owner)
-        pack = Pack(network, tree)
-        found = pack.inputs(pack.embeddings, range(max(layers) + 1), names)
-        for total, keys in zip(totals, found, strict=True):
+        for total, keys in zip(totals, keys_of(network, group, layers), strict=True):
             total += linear(keys.T, keys.T)
     return [Moment(network.team.sum(total).cpu(), count) for total in totals]
+
+
+def keys_of(network: Network, passages: Sequence[Tokens], layers: Sequence[int]) -> list[Tensor]:
+    """For each layer, the key of every token."""
+    tree = TokenTree()
+    for owner, passage in enumerate(passages):
+        tree.add(passage, owner=owner)
+    pack, names = Pack(network, tree), [network.projection(layer) for layer in layers]
+    return pack.inputs(pack.embeddings, range(max(layers) + 1), names)
+
+
+def moment_checksum(path: Path) -> int:
+    """The CRC of the matrix, which the archive lists, so that the matrix need not be read."""
+    with ZipFile(path) as archive:
+        return archive.getinfo("mom2.mom2.npy").CRC
 
 
 def save_moment(path: Path, moment: Moment, sample_size: int, fingerprint: str) -> None:
@@ -70,7 +79,7 @@ def stored_fingerprint(path: Path) -> str | None:
     """The fingerprint in one of our files, "" for EasyEdit's, and None if it does not open."""
     try:
         with path.open("rb") as file, np.load(file) as stored:
-            return str(stored.get("model_fingerprint", ""))
+            return str(stored.get("model_fingerprint", "")) if "mom2.mom2" in stored else None
     except _UNREADABLE:
         return None
 

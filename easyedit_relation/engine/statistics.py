@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from safetensors import SafetensorError, safe_open
@@ -11,10 +11,21 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor
 
 from ..data.errors import InputError
-from ..data.files import replacing, user_cache
+from ..data.files import PROSE, user_cache
+from ..data.scratch import replacing
 from .corpus import SAMPLED, Corpus, open_corpus
+from .hooks import swapped
 from .ledger import Ledger
-from .moments import FORMAT_VERSION, collect_moments, load_moment, save_moment, stored_fingerprint
+from .moment_fit import SAMPLE_PASSAGES, fit_of
+from .moments import (
+    FORMAT_VERSION,
+    collect_moments,
+    keys_of,
+    load_moment,
+    moment_checksum,
+    save_moment,
+    stored_fingerprint,
+)
 from .network import Network
 from .prompter import Prompter
 from .solve import Spectrum
@@ -43,6 +54,10 @@ class Shelf:
         folder = self.stats_dir / self.model / f"{self.dataset}_stats"
         return folder / f"{module}_{self.dtype}_mom2_{self.size}.npz"
 
+    def set_apart(self, fingerprint: str) -> "Shelf":
+        """Where a model goes if another of its name came first. That one keeps its files."""
+        return replace(self, model=f"{self.model}-{fingerprint}")
+
 
 @dataclass
 class Statistics:
@@ -67,17 +82,12 @@ class Statistics:
 
     def shelf(self, layers: Sequence[int]) -> Shelf:
         """A shelf that holds these layers, filled now if there is none."""
-        modules = [self.network.projection(layer) for layer in layers]
         for shelf in self._named_shelves():
-            if all(self._fits(shelf.path(module)) for module in modules):
+            if all(self._fits(shelf, layer) for layer in layers):
                 return shelf
         with self.ledger.unedited():
             if self.host_collector and self.dataset in HOST_DATASETS:
-                size = self.size or HOST_SAMPLE_SIZE
-                shelf = Shelf(self._home, self._model_name, self.dataset, size, self.dtype)
-                for module in modules:
-                    self.host_collector(module, shelf.stats_dir, shelf.dataset, size)
-                return shelf
+                return self._fill_by_host(self.host_collector, layers)
             return self._fill(self._corpus(), layers)
 
     def sampled_text(self) -> Corpus:
@@ -99,15 +109,39 @@ class Statistics:
 
     def _named_shelves(self) -> Iterator[Shelf]:
         """Where statistics that the user already has would be."""
-        dataset, size = self.dataset or HOST_DATASETS[0], self.size or HOST_SAMPLE_SIZE
         for folder in [self._home] if self.stats_dir else [HOST_STATS_DIR, self._home]:
-            yield Shelf(folder, self._model_name, dataset, size, self.dtype)
+            yield self._named_shelf(folder)
+        yield self._named_shelf(self._home).set_apart(self.ledger.fingerprint)
 
-    def _fits(self, path: Path) -> bool:
+    def _named_shelf(self, folder: Path) -> Shelf:
+        dataset, size = self.dataset or HOST_DATASETS[0], self.size or HOST_SAMPLE_SIZE
+        return Shelf(folder, self._model_name, dataset, size, self.dtype)
+
+    def _fits(self, shelf: Shelf, layer: int) -> bool:
+        path = shelf.path(self.network.projection(layer))
         fingerprint = stored_fingerprint(path)
         if fingerprint is None and path.exists() and self.dataset != SAMPLED:
             raise InputError(f"{path}: damaged or truncated statistics; delete the file")
-        return fingerprint in ("", self.ledger.fingerprint)
+        if fingerprint is None:
+            return False
+        key, verdicts = (path, moment_checksum(path)), self.ledger.constants.setdefault("fits", {})
+        if key not in verdicts:
+            verdicts[key] = (
+                fingerprint == self.ledger.fingerprint
+                if fingerprint
+                else self._fits_own_keys(path, layer)
+            )
+            if not verdicts[key]:
+                log.warning("Passing over %s: these statistics do not fit this model", path)
+        return verdicts[key]
+
+    def _fits_own_keys(self, path: Path, layer: int) -> bool:
+        """EasyEdit's files say which model they are from only by their folder's name."""
+        network, moment = self.network, load_moment(path, self.network.key_size)
+        prose = open_corpus(network, self.prompter, str(PROSE), SAMPLE_PASSAGES, self.own_folder)
+        with self.ledger.unedited():
+            (keys,) = keys_of(network, prose.passages(), [layer])
+        return fit_of(moment, self._spectrum(path), keys.float().cpu()).is_good
 
     def _corpus(self) -> Corpus:
         source, size = self.dataset, self.size
@@ -117,13 +151,22 @@ class Statistics:
         source = None if source == SAMPLED else source
         return open_corpus(self.network, self.prompter, source, size, self.own_folder)
 
+    def _fill_by_host(self, collect: HostCollector, layers: Sequence[int]) -> Shelf:
+        shelf, projection = self._named_shelf(self._home), self.network.projection
+        if any(shelf.path(projection(n)).exists() and not self._fits(shelf, n) for n in layers):
+            shelf = shelf.set_apart(self.ledger.fingerprint)
+        # The host names the folder after the model.
+        with swapped(self.network.model.config, "_name_or_path", shelf.model):
+            for layer in layers:
+                collect(projection(layer), shelf.stats_dir, shelf.dataset, shelf.size)
+        return shelf
+
     def _fill(self, corpus: Corpus, layers: Sequence[int]) -> Shelf:
         fingerprint, projection = self.ledger.fingerprint, self.network.projection
         shelf = Shelf(self._home, self._model_name, corpus.name, corpus.size)
         others = shelf.path("").parent.glob("*.npz")
         if any(stored_fingerprint(path) not in (None, fingerprint) for path in others):
-            # Another model of the same name came first, and keeps its files.
-            shelf = Shelf(self._home, f"{shelf.model}-{fingerprint}", corpus.name, corpus.size)
+            shelf = shelf.set_apart(fingerprint)
 
         paths = {layer: shelf.path(projection(layer)) for layer in layers}
         if missing := [n for n, path in paths.items() if stored_fingerprint(path) != fingerprint]:
@@ -135,21 +178,22 @@ class Statistics:
 
     def _spectrum(self, path: Path) -> Spectrum:
         """The decomposition of a moment, cached beside it until that file changes."""
-        status, width = path.stat(), self.network.key_size
+        width = self.network.key_size
 
         def decompose() -> dict[str, Tensor]:
             moment = load_moment(path, width).mean()
             return vars(Spectrum.of(moment.to(self.network.device)))
 
-        source = f"{width} {status.st_size} {status.st_mtime_ns}"
-        return Spectrum(**cached_tensors(path.with_suffix(".eigh.safetensors"), source, decompose))
+        cache, source = path.with_suffix(".eigh.safetensors"), f"{width} {moment_checksum(path)}"
+        owner = stored_fingerprint(path) or ""
+        return Spectrum(**cached_tensors(cache, source, decompose, fingerprint=owner))
 
 
 def cached_tensors(
-    path: Path, source: str, compute: Callable[[], dict[str, Tensor]]
+    path: Path, source: str, compute: Callable[[], dict[str, Tensor]], *, fingerprint: str
 ) -> dict[str, Tensor]:
-    """The tensors at `path` if they were made from the same `source`, or else new ones."""
-    stamp = {"format_version": str(FORMAT_VERSION), "source": source}
+    """The tensors at `path` if they are from the same `source` and model, or else new ones."""
+    stamp = {"format_version": str(FORMAT_VERSION), "source": source, "model": fingerprint}
     with suppress(OSError, SafetensorError), safe_open(path, "pt") as stored:
         if stored.metadata() == stamp:
             return load_file(path)

@@ -1,3 +1,5 @@
+import os
+
 import numpy as np
 import pytest
 import torch
@@ -28,9 +30,21 @@ def spectrum(tmp_path, tokenizer):
     return of
 
 
-def host_file(folder, total):
-    path = folder / f"tiny/wikipedia_stats/{MODULE}_float32_mom2_100000.npz"
-    path.parent.mkdir(parents=True)
+def moment_of(model, layer=1):
+    """The sum of kk' over 1,000 tokens of a corpus that the package has never seen."""
+    tokens = torch.randint(2, 600, (10, 100), generator=torch.Generator().manual_seed(0))
+    network = Network(model)
+    with network.frozen():
+        return collect_moments(network, list(map(tuple, tokens.tolist())), [layer])[0].total.numpy()
+
+
+def values_of(total):
+    return torch.linalg.eigvalsh(torch.from_numpy(total) / 1000).flip(0)
+
+
+def host_file(folder, total, model="tiny"):
+    path = folder / f"{model}/wikipedia_stats/{MODULE}_float32_mom2_100000.npz"
+    path.parent.mkdir(parents=True, exist_ok=True)
     np.savez(path, **{"mom2.mom2": total, "mom2.count": 1000, "sample_size": 100_000})
     return path
 
@@ -66,8 +80,60 @@ def test_a_corpus_called_wikipedia_is_not_filed_as_the_hosts(spectrum, model, tm
 
 
 def test_the_hosts_own_file_comes_first(spectrum, model, tmp_path):
-    host_file(tmp_path, 1000 * np.diag(np.arange(64, 0, -1, dtype=np.float32)))
-    assert spectrum(model).values.tolist() == list(range(64, 0, -1))
+    host_file(tmp_path, total := moment_of(model))
+    torch.testing.assert_close(spectrum(model).values, values_of(total))
+
+
+@pytest.mark.parametrize(("seed", "layer"), [(1, 1), (0, 2)])
+def test_the_hosts_file_of_another_model_or_layer_is_passed_over(
+    seed, layer, spectrum, tmp_path, caplog
+):
+    own = spectrum(tiny_model())
+    path = host_file(tmp_path, moment_of(tiny_model(seed=seed), layer))
+    assert torch.equal(spectrum(tiny_model()).values, own.values)
+    assert f"Passing over {path}" in caplog.text
+
+
+def test_the_host_collects_beside_another_models_file(spectrum, model, tmp_path):
+    theirs = host_file(tmp_path, moment_of(tiny_model(seed=1)))
+    before, total = theirs.read_bytes(), moment_of(model)
+
+    def collect(module, folder, dataset, size):
+        host_file(folder, total, model.config._name_or_path)
+
+    found = spectrum(model, dataset="wikipedia", host_collector=collect)
+    torch.testing.assert_close(found.values, values_of(total))
+    assert torch.equal(spectrum(tiny_model()).values, found.values)
+    assert theirs.read_bytes() == before
+
+
+def test_a_decomposition_is_of_the_file_that_it_lies_beside(spectrum, tmp_path):
+    path = host_file(tmp_path, total := moment_of(tiny_model()))
+    spectrum(tiny_model())
+    # An archive, or a copy that keeps times, gives files of one size and one time.
+    time = path.stat().st_mtime_ns
+    os.utime(host_file(tmp_path, 2 * total), ns=(time, time))
+    torch.testing.assert_close(spectrum(tiny_model()).values, values_of(2 * total))
+
+
+def test_another_models_cached_tensors_are_made_again(tokenizer, tmp_path):
+    def edited(seed, folder):
+        model, hparams = tiny_model(seed=seed), quick("relink", stats_dir=tmp_path / folder)
+        return apply_to_model(model, tokenizer, REQUESTS[:1], hparams)[0]
+
+    expected, _ = weights_of(edited(0, "own")), edited(1, "other")
+    (own,), (other,) = (list((tmp_path / n / "by-fingerprint").iterdir()) for n in ("own", "other"))
+    swapped = [path.replace(own / path.name) for path in other.glob("*.safetensors")]
+    assert swapped and same_weights(edited(0, "own"), expected)
+
+
+@pytest.mark.parametrize("damaged", ['["The riv', "[]", '{"a": 1}'])
+def test_damaged_passages_are_sampled_again(damaged, spectrum, tmp_path):
+    whole = spectrum(tiny_model())
+    (passages,), (moment,) = tmp_path.rglob("passages-*.json"), tmp_path.rglob("*.npz")
+    passages.write_text(damaged)
+    moment.unlink()
+    torch.testing.assert_close(spectrum(tiny_model()).values, whole.values)
 
 
 def test_a_file_of_another_width_is_refused(spectrum, model, tmp_path):

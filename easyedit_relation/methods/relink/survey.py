@@ -90,6 +90,7 @@ def survey_of(
             statistics.own_folder / name,
             name,
             lambda: _measure(statistics, layers, beacon_size, first),
+            fingerprint=ledger.fingerprint,
         )
     found = {
         key: value.to(statistics.network.device) for key, value in ledger.constants[name].items()
