@@ -2,8 +2,9 @@
 
 import io
 import logging
+import math
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import redirect_stderr
 from importlib.util import find_spec
 from pathlib import Path
@@ -42,9 +43,13 @@ class Abilities:
     def __init__(self, tasks: Sequence[str], limit: int | None) -> None:
         if tasks and not find_spec("lm_eval"):
             raise InputError("tasks: these need `pip install lm-eval`")
+        if limit and not tasks:
+            raise InputError("task_limit: there are no tasks to limit")
         self._limit = limit
         self._named = [_HARNESS_NAMES.get(t.lower(), t) for t in tasks if not Path(t).suffix]
         self._local = {Path(t).stem.lower(): _documents(Path(t)) for t in tasks if Path(t).suffix}
+        if len({*self._named, *self._local}) < len(tasks):
+            raise InputError(f"tasks: two of {', '.join(map(str, tasks))} have the same name")
 
     def measure(
         self, model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase
@@ -73,24 +78,35 @@ class Abilities:
             }
             for name, rows in self._local.items()
         ]
-        # Its progress bars cannot be turned off, and would fill a log.
-        with redirect_stderr(sys.stderr if sys.stderr.isatty() else io.StringIO()):
-            results = simple_evaluate(
-                HFLM(model, tokenizer=tokenizer, batch_size=8),
-                tasks=[*self._named, *local],
-                limit=self._limit,
-                task_manager=manager,
-                # Its cache goes by the prompt alone, so it would answer for an earlier model.
-                use_cache=None,
-                bootstrap_iters=0,
-                log_samples=False,
-            )["results"]
-        return {
-            f"{name}_{label}": float(results[name][key])
-            for name in [*self._named, *self._local]
-            for key, label in (("acc,none", "accuracy"), ("mcc,none", "mcc"))
-            if key in results.get(name, {})
-        }
+        try:
+            # Its progress bars cannot be turned off, and would fill a log.
+            with redirect_stderr(sys.stderr if sys.stderr.isatty() else io.StringIO()):
+                outcome = simple_evaluate(
+                    HFLM(model, tokenizer=tokenizer, batch_size=8),
+                    tasks=[*self._named, *local],
+                    limit=self._limit,
+                    task_manager=manager,
+                    # Its cache goes by the prompt alone, so it would answer for an earlier model.
+                    use_cache=None,
+                    bootstrap_iters=0,
+                    log_samples=False,
+                )
+        except (OSError, ValueError, AssertionError) as error:
+            raise InputError(f"tasks: the harness cannot run them: {error}") from error
+        # Under `accelerate launch`, it answers only the first process.
+        return dict(_scores(outcome["results"])) if outcome else {}
+
+
+def _scores(results: Mapping[str, Mapping[str, Any]]) -> Iterator[tuple[str, float]]:
+    """Every metric of every task and group, as TASK_METRIC or TASK_METRIC_FILTER."""
+    for task, entries in results.items():
+        for key, value in entries.items():
+            # Entries without a comma describe the task.
+            metric, comma, answer_filter = key.partition(",")
+            if comma and not metric.endswith("_stderr") and not math.isnan(value):
+                parts = [task, "accuracy" if metric == "acc" else metric]
+                parts += [] if answer_filter == "none" else [answer_filter]
+                yield "_".join(parts), float(value)
 
 
 def _documents(path: Path) -> list[dict[str, Any]]:
