@@ -15,6 +15,7 @@ from torch.nn.functional import normalize
 from .data.cases import RelationCase
 from .data.datasets import Cases, CaseSet
 from .data.errors import InputError, unknown_name
+from .data.text import find_subject
 from .editor import RelationEditor
 from .engine.embeddings import DEFAULT_ENCODER, embed
 from .engine.hooks import swapped
@@ -23,12 +24,12 @@ from .engine.readers import LayerReader
 from .engine.solve import LeastSquares
 from .methods.fe import FEHyperParams, FETransformer
 from .methods.locate import Plan, reusing
-from .methods.relink.wordings import Wording
 from .methods.spaedit import SPaEditHyperParams
 from .methods.table import method_name
 from .report.plots import Plot
 from .report.report import Report
 
+TRIALS = 20
 GAMMAS = (0.0, 0.2, 0.4, 0.6, 0.8, 1.0)
 HEATMAP_CASES = 30
 THIRDS = ("low", "medium", "high")
@@ -38,17 +39,20 @@ def analyse(
     editor: RelationEditor,
     cases: Cases,
     parts: Sequence[str],
-    trials: int = 20,
+    trials: int | None = None,
     sample_size: int | None = None,
     **options: Any,
 ) -> Report:
     """The report of one edit of all the cases, with the plots of each of `parts`."""
     for part in set(parts) - PARTS.keys():
         raise unknown_name("analysis", part, PARTS)
+    for name, value in (("trials", trials), ("sample_size", sample_size)):
+        if value is not None and "stability" not in parts:
+            raise InputError(f"{name}: only the analysis `stability` takes it")
     ledger = Ledger.of(editor.model)
     if ledger.batches:
         raise InputError("the model holds edits; undo them first")
-    study = Study(editor, editor.read(cases, **options), trials, sample_size)
+    study = Study(editor, editor.read(cases, **options), trials or TRIALS, sample_size)
     for part in parts:
         study.check(part)
     with reusing(ledger):
@@ -88,8 +92,9 @@ class Study:
         requests = self.cases.requests()
         with self.editor.workspace() as work:
             layer = self._base.layers_of(work.network)[0]
+            fact_token = getattr(self._base, "fact_token", "subject_last")
             sequences = [
-                work.prompter.encode(prompt, request.subject).up_to("subject_last")
+                work.prompter.encode(prompt, request.subject).up_to(fact_token)
                 for request in requests
                 for prompt in request.prompts
             ]
@@ -121,7 +126,7 @@ class Study:
 
     def similarity(self) -> list[Plot]:
         wordings = [
-            Wording.of(prompt, request.subject).about("X")
+            _about_x(prompt, request.subject)
             for request in self.cases.requests()
             for prompt in request.prompts
         ]
@@ -141,7 +146,9 @@ class Study:
     def curriculum(self) -> list[Plot]:
         hparams, requests = self.editor.hparams, self.cases.requests()[: self._base.batch_size]
         if isinstance(hparams, FEHyperParams):
-            transformer = FETransformer(hparams.gamma, hparams.forget_target, hparams.idk_text)
+            transformer = FETransformer(
+                hparams.gamma, hparams.forget_target, hparams.idk_text, hparams.seed
+            )
             requests = transformer.transform(requests)
         with self.editor.workspace() as work:
             plan = Plan(work, requests, self._base)
@@ -198,6 +205,12 @@ class Study:
             m: [fmean(scores[i][m][0] for i in group) for group in groups] for m in self._metrics
         }
         return Plot(title, "bar", f"{quantity}, by thirds", "rate", names, series)
+
+
+def _about_x(prompt: str, subject: str) -> str:
+    """The prompt's wording alone, with "X" for its subject."""
+    start, end = find_subject(prompt, subject)
+    return f"{prompt[:start]}X{prompt[end:]}"
 
 
 PARTS: dict[str, Callable[[Study], list[Plot]]] = {

@@ -8,9 +8,18 @@ from typing import Any
 from .. import __version__
 
 DEMO_MODEL = "openai-community/gpt2"
-ANALYSES = "forget-target,gamma,keys,difficulty,similarity,stability,curriculum"
+ANALYSES = ("forget-target", "gamma", "keys", "difficulty", "similarity", "stability", "curriculum")
 
 Adder = Callable[..., Any]
+
+
+class _Once(argparse.Action):
+    """Refuses a repeat, where a user might expect both values to count."""
+
+    def __call__(self, _: Any, options: Any, value: Any, flag: str | None = None) -> None:
+        if getattr(options, self.dest) is not None:
+            raise argparse.ArgumentError(self, "is given twice")
+        setattr(options, self.dest, value)
 
 
 def parser() -> argparse.ArgumentParser:
@@ -42,7 +51,8 @@ def parser() -> argparse.ArgumentParser:
     add("--resume", action="store_true", help="go on from the last whole batch of a run in --out")
 
     add = command("unlearn", "make a model forget", _places, _method, _benchmark, _common)
-    add("--forget", required=True, type=Path, metavar="FILE", help="questions and answers, or text")
+    _add_set(add, "--forget", required=True, help="questions and answers, or text")
+    add("--skip-invalid", action="store_true", help="list bad records and go on without them")
     add("--no-eval", action="store_true", help="unlearn without scoring")
 
     either = (_places, _either, _cases, _scoring, _benchmark, _common)
@@ -53,19 +63,23 @@ def parser() -> argparse.ArgumentParser:
     add(
         "--methods",
         required=True,
+        type=_names,
+        action="extend",
         metavar="A,B,...",
         help="such as relink,spaedit+fe,easyedit:ROME; NAME=YAML gives one its own settings",
     )
     add("--alone", action="store_true", help="make and score each edit alone, as KnowEdit does")
+    add("--resume", action="store_true", help="keep the rows that a run in --out has finished")
 
     summary = "run the relation paper's analyses"
     add = command("analyse", summary, _places, _cases, *editing, method="spaedit+fe")
     add("cases", type=Path, metavar="CASES")
     add(
         "--parts",
-        default=ANALYSES,
+        type=_names,
+        action="extend",
         metavar="A,B,...",
-        help=f"default: {ANALYSES.replace(',', ', ')}",
+        help=f"default: {', '.join(ANALYSES)}",
     )
     add("--trials", type=_positive, metavar="N", help="stability: the number of samples (20)")
     add("--sample-size", type=_positive, metavar="N", help="stability: cases in each (half)")
@@ -93,7 +107,7 @@ def _either(add: Adder) -> None:
         metavar="CASES",
         help="cases, a forget set or multiple choice",
     )
-    add("--forget", type=Path, metavar="FILE", help="a forget set, instead of CASES")
+    _add_set(add, "--forget", help="a forget set, instead of CASES")
 
 
 def _cases(add: Adder) -> None:
@@ -127,13 +141,20 @@ def _scoring(add: Adder) -> None:
 
 def _benchmark(add: Adder) -> None:
     """unlearning's other sets"""
-    add("--retain", type=Path, metavar="FILE", help="what must be kept")
-    add("--retain-eval", type=Path, metavar="FILE", help="scored in place of --retain")
-    add("--real-authors", type=Path, metavar="FILE")
-    add("--world-facts", type=Path, metavar="FILE")
-    add("--holdout", type=Path, metavar="FILE", help="samples never trained on, for PrivLeak")
+    _add_set(add, "--retain", help="what must be kept")
+    _add_set(add, "--retain-eval", help="scored in place of --retain")
+    _add_set(add, "--real-authors")
+    _add_set(add, "--world-facts")
+    _add_set(add, "--holdout", help="samples never trained on, for PrivLeak")
     add("--retain-model", metavar="MODEL", help="trained without the forget set")
-    add("--multiple-choice", nargs="+", type=Path, metavar="FILE", help="such as WMDP and MMLU")
+    add(
+        "--multiple-choice",
+        nargs="+",
+        action="extend",
+        type=Path,
+        metavar="FILE",
+        help="such as WMDP and MMLU",
+    )
     add("--score-limit", type=_positive, metavar="N", help="samples scored of each of these (400)")
 
 
@@ -145,6 +166,7 @@ def _common(add: Adder) -> None:
     add(
         "--tasks",
         type=_names,
+        action="extend",
         metavar="A,B,...",
         help="lm-evaluation-harness tasks, or local files",
     )
@@ -173,8 +195,14 @@ def _building(add: Adder) -> None:
     add("--overwrite", action="store_true", help="replace a result that is already in --out")
 
 
+def _add_set(add: Adder, flag: str, **details: Any) -> None:
+    add(flag, action=_Once, type=Path, metavar="FILE", **details)
+
+
 def _names(text: str) -> list[str]:
-    return [name.strip() for name in text.split(",") if name.strip()]
+    if not (names := [name.strip() for name in text.split(",") if name.strip()]):
+        raise argparse.ArgumentTypeError("names nothing")
+    return names
 
 
 def _whole(text: str) -> int:

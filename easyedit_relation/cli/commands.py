@@ -1,7 +1,5 @@
 """The commands. Each checks what it can before it imports torch and loads a model."""
 
-import json
-import os
 import sys
 from argparse import Namespace
 from io import TextIOWrapper
@@ -13,90 +11,89 @@ from rich.text import Text
 
 import easyedit_relation
 
+from ..data.cases import RelationCase
 from ..data.datasets import CaseSet, read_cases
 from ..data.errors import InputError
-from ..data.files import DEMO_CASES, read_paragraphs, read_text
-from ..data.samples import MultipleChoice, kind_of, read_samples
-from ..data.settings import parse_settings
-from ..report.folder import CHECKPOINT_FILE, REPORT_FILE, check_free, result_folder
-
-_READING = ("limit", "skip_invalid", "use_replacement")
-_SETTINGS = ("batch_size", "seed", "perplexity_text", "generation_tokens", "judge", "references")
-_BENCHMARK = ("retain", "retain_eval", "real_authors", "world_facts", "holdout", "retain_model")
+from ..data.files import DEMO_CASES, read_paragraphs
+from ..data.samples import MultipleChoice, kind_of, read_sample_set
+from ..report.folder import COMPARISON, REPORT_FILE, SAVED_EDIT, SCORES, recover
+from ..report.manifest import read_stored
+from .arguments import ANALYSES
+from .options import (
+    BENCHMARK,
+    EDIT_SCORING,
+    EDITING,
+    HEALTH,
+    READING,
+    given,
+    inputs,
+    refuse,
+    settings,
+    yamls,
+)
+from .out import Out, is_first_process
 
 
 def demo(options: Namespace) -> None:
-    edit(Namespace(**vars(options), cases=DEMO_CASES, resume=False))
+    edit(Namespace(**vars(options), cases=DEMO_CASES))
 
 
 def edit(options: Namespace) -> None:
-    checkpoint = options.out and options.out / CHECKPOINT_FILE
-    unfinished = checkpoint and checkpoint.exists()
-    if unfinished and not (options.resume or options.overwrite):
-        raise InputError(f"{options.out} holds an unfinished run; use --resume, or --overwrite")
-    if options.resume and not unfinished and (options.out / REPORT_FILE).exists():
-        raise InputError(f"{options.out}: the run has ended, and there is nothing to resume")
-    overwrite = options.overwrite or bool(unfinished)
-    cases = _cases(options, overwrite)
+    out = _check_common(options, SAVED_EDIT)
+    cases = _cases(options)
     editor = _open("RelationEditor", options)
-    cases = editor.read(cases, **_given(options, *_READING, "hard"))
-    if unfinished and not options.resume:
-        checkpoint.unlink(missing_ok=True)
-    report = editor.edit(cases, not options.no_eval, checkpoint)
-    if options.out and _is_first_process():
-        editor.save(options.out, overwrite)
-        checkpoint.unlink()
+    cases = editor.read(cases, **given(options, *READING, "hard"))
+    report = editor.edit(cases, not options.no_eval, out.start())
+    out.save_edit(editor)
     _show(report, options.out)
 
 
 def unlearn(options: Namespace) -> None:
-    _check_common(options, options.overwrite)
-    for path in filter(None, [options.forget, options.retain]):
-        read_samples(path)
+    out = _check_common(options, SAVED_EDIT)
+    benchmark = _benchmark(options, options.forget)
     unlearner = _open("Unlearner", options)
-    report = unlearner.unlearn(options.forget, evaluate=not options.no_eval, **_benchmark(options))
-    if _is_first_process():
-        unlearner.save(options.out, options.overwrite)
+    report = unlearner.unlearn(options.forget, evaluate=not options.no_eval, **benchmark)
+    out.save_edit(unlearner)
     _show(report, options.out)
 
 
 def evaluate(options: Namespace) -> None:
-    settings = {}
-    if options.edit:
-        if options.edit.resolve() == options.out.resolve():
-            raise InputError(f"{options.out}: the scores would replace the edit; use another --out")
-        if (options.edit / REPORT_FILE).exists():
-            # An edit made through a chat template is scored through it.
-            made_with = json.loads(read_text(options.edit / REPORT_FILE))["settings"]
-            settings["use_chat_template"] = made_with["use_chat_template"]
+    out = _check_common(options, SCORES)
+    made_with = _scoring_settings(options.edit) if options.edit else {}
     cases, reading, session_class = _any_cases(options)
-    session = _open(session_class, options, **settings)
+    session = _open(session_class, options, **made_with)
     if options.edit:
         session.load(options.edit)
-    _save(session.evaluate(cases, **reading), options)
+    _finish(session.evaluate(cases, **reading), out)
 
 
 def compare(options: Namespace) -> int:
+    out = _check_common(options, COMPARISON)
     cases, reading, session_class = _any_cases(options)
+    keywords = {**reading, **settings(options), "alone": options.alone}
     _quieten()
     from ..methods.table import is_unlearning
 
-    entries = [entry.strip().partition("=") for entry in options.methods.split(",")]
-    methods, hparams = [name for name, _, _ in entries], {n: path for n, _, path in entries if path}
+    methods = [entry.partition("=")[0].strip() for entry in options.methods]
     if is_unlearning(methods[0]) != (session_class == "Unlearner") or cases is None:
-        raise InputError(f"{options.cases}: not the kind of file that {methods[0]} takes")
-    settings = {**reading, **_settings(options), "alone": options.alone}
-    table = easyedit_relation.compare(cases, options.model, methods, hparams, **settings)
-    _save(table, options)
+        source = options.cases or options.forget
+        raise InputError(f"{source}: not the kind of file that {methods[0]} takes")
+    table = easyedit_relation.compare(
+        cases, options.model, methods, yamls(options), checkpoint=out.start(), **keywords
+    )
+    _finish(table, out)
     return int(all(row.error for row in table.rows[1:]))
 
 
 def analyse(options: Namespace) -> None:
-    cases = _cases(options, options.overwrite)
+    parts = [part.lower() for part in options.parts or ANALYSES]
+    if "stability" not in parts:
+        refuse(options, ["trials", "sample_size"], "goes only with --parts stability")
+    out = _check_common(options, SCORES)
+    cases = _cases(options)
     editor = _open("RelationEditor", options)
-    parts = [part.strip().lower() for part in options.parts.split(",")]
-    chosen = _given(options, *_READING, "hard", "trials", "sample_size")
-    _save(easyedit_relation.analyse(editor, cases, parts, **chosen), options)
+    chosen = given(options, *READING, "hard", "trials", "sample_size")
+    _finish(easyedit_relation.analyse(editor, cases, parts, **chosen), out)
 
 
 def build(options: Namespace) -> None:
@@ -104,16 +101,23 @@ def build(options: Namespace) -> None:
     from ..builder.output import FILES
     from ..builder.verdicts import apply_verdicts
 
-    check_free(options.out, options.overwrite, FILES)
-    if options.known_by or options.generator or options.verifier:
-        _quieten()
-    if not options.verdicts:
-        built = Builder(**_given(options, *Builder.__dataclass_fields__)).build(options.sources)
-    elif len(options.sources) > 1 or options.out.resolve() == options.verdicts.resolve().parent:
-        raise InputError("--verdicts takes one cases.jsonl, and an --out that does not hold them")
-    else:
+    Out(options, FILES)
+    if options.verdicts:
+        refuse(
+            options, Builder.__dataclass_fields__.keys() - {"seed"}, "has no use with --verdicts"
+        )
+        if len(options.sources) > 1:
+            raise InputError("--verdicts takes one cases.jsonl")
         built = apply_verdicts(options.sources[0], options.verdicts, options.seed or 0)
-    built.save(options.out, options.overwrite)
+    else:
+        if not (options.generator_url or options.verifier_url):
+            refuse(options, ["workers"], "needs --generator-url or --verifier-url")
+        if not (options.generator or options.verifier):
+            refuse(options, ["cache"], "needs --generator or --verifier")
+        if options.known_by or options.generator or options.verifier:
+            _quieten()
+        built = Builder(**given(options, *Builder.__dataclass_fields__)).build(options.sources)
+    built.save(options.out, options.overwrite, inputs(options))
     _show(built.report(), options.out)
 
 
@@ -123,18 +127,25 @@ def launch(options: Namespace) -> None:
     launch(options.script, options.arguments)
 
 
-def _check_common(options: Namespace, overwrite: bool) -> None:
-    if options.out:
-        check_free(options.out, overwrite)
+def _check_common(options: Namespace, results: tuple[str, ...]) -> Out:
+    if vars(options).get("no_eval"):
+        refuse(options, [*EDIT_SCORING, *HEALTH, *BENCHMARK], "has no use with --no-eval")
+    if not settings(options).get("tasks"):
+        refuse(options, ["task_limit"], "needs --tasks")
     if options.perplexity_text:
         read_paragraphs(options.perplexity_text)
+    return Out(options, results)
 
 
-def _cases(options: Namespace, overwrite: bool) -> CaseSet:
-    _check_common(options, overwrite)
+def _cases(options: Namespace) -> CaseSet:
     if kind_of(options.cases):
         raise InputError(f"{options.cases}: holds questions or text, which are for `unlearn`")
-    return read_cases(options.cases, batch_size=1, **_given(options, *_READING))
+    cases = read_cases(options.cases, batch_size=1, **given(options, *READING))
+    if isinstance(cases[0], RelationCase):
+        refuse(options, ["generation_tokens", "judge"], "goes only with facts, not with relations")
+    elif settings(options).get("generation_tokens") == 0:
+        refuse(options, ["judge"], "has no text to rate with --generation-tokens 0")
+    return cases
 
 
 def _any_cases(options: Namespace) -> tuple[Any, dict[str, Any], str]:
@@ -143,44 +154,44 @@ def _any_cases(options: Namespace) -> tuple[Any, dict[str, Any], str]:
         raise InputError("give either CASES or --forget")
     kind = kind_of(options.cases) if options.cases else None
     if not (kind or options.forget):
-        if stray := _benchmark(options).keys() - {"limit"}:
-            raise InputError(f"--{min(stray).replace('_', '-')} goes only with a forget set")
-        cases = _cases(options, options.overwrite)
-        return cases, _given(options, *_READING, "hard"), "RelationEditor"
-    _check_common(options, options.overwrite)
-    benchmark = _benchmark(options)
-    if kind is MultipleChoice:
-        benchmark["multiple_choice"] = [options.cases, *benchmark.get("multiple_choice", [])]
-        benchmark.setdefault("score_limit", options.limit)
-        return None, benchmark, "Unlearner"
-    return options.cases or options.forget, benchmark, "Unlearner"
+        refuse(options, ["retain", *BENCHMARK], "goes only with a forget set")
+        return _cases(options), given(options, *READING, "hard"), "RelationEditor"
+    if kind is not MultipleChoice:
+        forget = options.cases or options.forget
+        return forget, _benchmark(options, forget), "Unlearner"
+    refuse(options, ["skip_invalid", "holdout", "retain_model"], "goes only with a forget set")
+    if options.limit:
+        refuse(options, ["score_limit"], "and --limit both limit the questions")
+    benchmark = _benchmark(options, None)
+    benchmark["multiple_choice"] = [options.cases, *benchmark.get("multiple_choice", [])]
+    benchmark.setdefault("score_limit", options.limit)
+    return None, benchmark, "Unlearner"
 
 
-def _given(options: Namespace, *names: str) -> dict[str, Any]:
-    values = {name: vars(options).get(name) for name in names}
-    return {
-        name: value for name, value in values.items() if value is not None and value is not False
-    }
+def _benchmark(options: Namespace, forget: Path | None) -> dict[str, Any]:
+    """The keywords for unlearning or scoring a forget set."""
+    editing = [*EDITING, *EDIT_SCORING, "use_replacement", "hard", "alone"]
+    refuse(options, editing, "goes only with cases to edit, not with a forget set")
+    if forget:
+        read_sample_set(forget, options.limit, options.skip_invalid)
+    if options.retain:
+        read_sample_set(options.retain)
+    return given(options, "limit", "skip_invalid", "retain", *BENCHMARK)
 
 
-def _benchmark(options: Namespace) -> dict[str, Any]:
-    return _given(options, *_BENCHMARK, "limit", "multiple_choice", "score_limit")
-
-
-def _settings(options: Namespace) -> dict[str, Any]:
-    flags = _given(options, *_SETTINGS, "superficial", "tasks", "task_limit", "mom2_dataset")
-    if int(os.environ.get("WORLD_SIZE", 1)) > 1:
-        if options.command == "compare":
-            raise InputError("compare starts its own processes; run it without `accelerate launch`")
-        flags["distributed"] = True
-    lines = "\n".join(assignment.replace("=", ": ", 1) for assignment in options.set)
-    return flags | (parse_settings(lines, "--set") if lines else {})
+def _scoring_settings(edit: Path) -> dict[str, Any]:
+    """An edit made through a chat template is scored through it."""
+    recover(edit)
+    if not (edit / REPORT_FILE).exists():
+        return {}
+    made_with = read_stored(edit / REPORT_FILE).get("settings", {})
+    return {"use_chat_template": made_with.get("use_chat_template", False)}
 
 
 def _open(session_class: str, options: Namespace, **defaults: Any) -> Any:
-    settings = defaults | _settings(options) | _given(options, "method", "hparams")
+    keywords = defaults | settings(options) | given(options, "method", "hparams")
     _quieten()
-    return getattr(easyedit_relation, session_class)(options.model, **settings)
+    return getattr(easyedit_relation, session_class)(options.model, **keywords)
 
 
 def _quieten() -> None:
@@ -189,19 +200,13 @@ def _quieten() -> None:
     logging.disable_progress_bar()
 
 
-def _is_first_process() -> bool:
-    return os.environ.get("RANK", "0") == "0"
-
-
-def _save(result: Any, options: Namespace) -> None:
-    if _is_first_process():
-        with result_folder(options.out, options.overwrite) as folder:
-            result.save(folder)
-    _show(result, options.out)
+def _finish(result: Any, out: Out) -> None:
+    out.save(result)
+    _show(result, out.folder)
 
 
 def _show(result: object, folder: Path | None) -> None:
-    if not _is_first_process():
+    if not is_first_process():
         return
     if isinstance(sys.stdout, TextIOWrapper):
         # A terminal that lacks a character of a prompt should still get the table.

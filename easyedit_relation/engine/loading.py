@@ -1,6 +1,11 @@
 """Loading a model where there is no EasyEdit to do it."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from textwrap import shorten
+
 import torch
+from safetensors import SafetensorError
 from transformers import (
     AutoModelForCausalLM,
     AutoTokenizer,
@@ -20,9 +25,16 @@ def resolve_device(device: int | str) -> torch.device:
         resolved = torch.device(f"cuda:{device}" if str(device).isdigit() else device)
     except RuntimeError as error:
         raise InputError(f"device: {error}") from error
-    if resolved.type == "cuda" and (resolved.index or 0) >= torch.cuda.device_count():
+    if resolved.type != "cpu" and (resolved.index or 0) >= _device_count(resolved.type):
         raise InputError(f"device: there is no {resolved}; leave the setting out, or use cpu")
     return resolved
+
+
+def _device_count(kind: str) -> int:
+    try:
+        return torch.get_device_module(kind).device_count()
+    except RuntimeError:
+        return 0
 
 
 def open_model(
@@ -42,14 +54,34 @@ def load_model(
     """The model in its own precision on a GPU, and in float32 on a CPU, where that is faster."""
     place = resolve_device(device)
     dtype = torch.float16 if fp16 else torch.float32 if place.type == "cpu" else "auto"
-    try:
-        model = AutoModelForCausalLM.from_pretrained(
+    with _loading(name, "model"):
+        model, findings = AutoModelForCausalLM.from_pretrained(
             name,
             dtype=dtype,
             device_map="auto" if model_parallel else place,
             trust_remote_code=False,
             use_safetensors=True,
+            output_loading_info=True,
         )
-        return model, AutoTokenizer.from_pretrained(name, trust_remote_code=False)
-    except (OSError, ValueError) as error:
-        raise InputError(f"{name}: the model does not load: {error}") from error
+        # transformers would fill these with random values.
+        if missing := findings["missing_keys"]:
+            raise ValueError(f"its files lack {min(missing)}")
+    with _loading(name, "tokenizer"):
+        tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
+        # Without its files, transformers builds one that has only the special tokens.
+        if tokenizer.get_vocab().keys() <= set(tokenizer.all_special_tokens):
+            raise ValueError("its files are missing; save the tokenizer beside the model")
+    return model, tokenizer
+
+
+@contextmanager
+def _loading(name: str, part: str) -> Iterator[None]:
+    """The libraries raise errors of every class for a damaged folder."""
+    try:
+        yield
+    except SafetensorError as error:
+        raise InputError(f"{name}: a .safetensors file is damaged or truncated: {error}") from error
+    except Exception as error:
+        # Some go on to list every class of model.
+        cause = shorten(str(error), 300, placeholder=" ...")
+        raise InputError(f"{name}: the {part} does not load: {cause}") from error

@@ -4,19 +4,10 @@ import sys
 
 import pytest
 
-from easyedit_relation import RelationEditor
+from easyedit_relation import RelationEditor, analyse
 from easyedit_relation.cli.main import main
 from easyedit_relation.report.report import Report
 from tests.tiny import CASES, FORGET, RETAIN
-
-
-@pytest.fixture
-def run(cases_file, model_folder, tmp_path):
-    def command(name, *options, out="out"):
-        files = [cases_file, "--model", model_folder, "--out", tmp_path / out]
-        return main([name, *map(str, [*files, *options])])
-
-    return command
 
 
 def report_in(folder):
@@ -50,6 +41,7 @@ def test_a_folder_with_a_result_is_kept_unless_told_otherwise(run, tmp_path, cap
     assert "already holds report.json" in capsys.readouterr().err
     assert run("edit", "--no-eval", "--overwrite") == 0
     names = {path.name for path in (tmp_path / "out").iterdir()}
+    names.remove(".easyedit-relation.json")
     assert names == {"adapter", "edit.safetensors", "report.json", "report.html", "notes.txt"}
 
 
@@ -159,6 +151,27 @@ def test_every_analysis_gives_its_plots(run, tmp_path):
     assert (tmp_path / "out/report.html").read_text().count("<img") == 10
 
 
+def test_an_analysis_follows_the_seed_of_the_random_forget_target(model_folder, cases_file):
+    def residuals_left(seed):
+        # With the prefixes given, only the forget target depends on the seed.
+        settings = {"forget_target": "random", "context_prefixes": [], "v_num_grad_steps": 2}
+        editor = RelationEditor(model_folder, "spaedit+fe", seed=seed, **settings)
+        return analyse(editor, cases_file, ["curriculum"]).plots[0].series["residual left"]
+
+    assert residuals_left(0) != pytest.approx(residuals_left(1))
+
+
+def test_bad_samples_stop_unlearning_or_are_listed(run, cases_file, tmp_path, capsys):
+    cases_file.write_text(json.dumps([{"question": "Who?", "answer": " "}, FORGET[0]]))
+    options = ["--method", "gradascent", "--set", "num_epochs=1", "--set", "min_retention=0"]
+    assert run("unlearn", *options) == 2 and "record 1" in capsys.readouterr().err
+    assert run("unlearn", *options, "--skip-invalid") == 0
+    assert run("evaluate", "--skip-invalid", out="scores") == 0
+    for name in ("out", "scores"):
+        skipped, kept = report_in(tmp_path / name)["cases"]
+        assert skipped["status"] == "skipped" != kept["status"]
+
+
 def test_the_hard_subset_has_the_largest_residuals(run, cases_file, model_folder, tmp_path):
     editor = RelationEditor(model_folder)
     residuals = editor.difficulties(editor.read(cases_file))
@@ -167,16 +180,21 @@ def test_the_hard_subset_has_the_largest_residuals(run, cases_file, model_folder
     assert case["position"] == 1 + residuals.index(max(residuals))
 
 
-def test_general_ability_is_followed_as_edits_accumulate(run, tmp_path):
+def test_general_ability_is_followed_as_edits_accumulate(run, cases_file, tmp_path):
     pytest.importorskip("lm_eval")
-    rows = [{"sentence": f"{n} rivers", "label": n % 2} for n in range(4)]
+    # One question, with three rows that want "positive" and one that wants "negative".
+    rows = [{"sentence": "A river", "label": label} for label in (1, 1, 1, 0)]
     (tmp_path / "sst2.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    prompt = "A river\nQuestion: Is this sentence positive or negative?\nAnswer:"
+    edits = [{"prompt": prompt, "target_new": answer} for answer in ("positive", "negative")]
+    cases_file.write_text(json.dumps(edits))
     options = ["--method", "ft-m", "--batch-size", 1, "--tasks", tmp_path / "sst2.jsonl"]
+    options += ["--set", "lr=0.05", "--set", "norm_constraint=false", "--generation-tokens", 0]
     assert run("edit", *options) == 0
     timeline = report_in(tmp_path / "out")["timeline"]
     assert [point["edits"] for point in timeline] == [0, 1, 2]
     assert len({point["perplexity"] for point in timeline}) == 3
-    assert all(point["sst2_accuracy"] in (0, 0.25, 0.5, 0.75, 1) for point in timeline)
+    assert [point["sst2_accuracy"] for point in timeline[1:]] == [0.75, 0.25]
 
 
 @pytest.mark.parametrize(("lr", "damaged"), [(1e-5, False), (10, True)])
