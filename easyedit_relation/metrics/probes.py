@@ -100,9 +100,8 @@ def plan(
     plans = [Plan(case, random.Random(f"{seed} {case.request().prompt}")) for case in cases]
     sample = sorted(plans, key=lambda each: each.rng.random())[:size]
     ledger = Ledger.of(network.model)
-    requests = (request for batch in ledger.batches for request in batch.requests)
     subjects = list(dict.fromkeys(case.subject for case in cases if case.subject))
-    edited = {*subjects, *(request.subject for request in requests)} - {""}
+    edited = {*subjects, *(edit.request.subject for edit in ledger.held_edits())} - {""}
     for each in sample:
         _take_own_facts(each, edited)
 
@@ -299,9 +298,7 @@ def _fact_probes(plan: Plan, case: FactCase) -> Iterator[UseProbe]:
     yield from plan.rng.sample(contexts, PER_MEASURE)
 
     for fact in plan.other_facts:
-        given = any(fact.prompt == own.prompt for own in case.other_facts)
-        asks = given and fact.prompt.endswith(".")
-        yield UseProbe("other_facts", fact, fact.prompt if asks else plan.question_for(fact))
+        yield UseProbe("other_facts", fact, plan.question_for(fact))
     for peer in plan.peers:
         question = plan.question_for(peer)
         yield UseProbe("peers", peer, question)

@@ -14,7 +14,7 @@ _FUNCTION_WORDS = re.compile(
 _STEM_LETTERS = 4
 _LOOP = re.compile(r"(?<!\S)((?:\S+ )+?)\1\1")
 #: The same within a word, or in a script without spaces. "1000000" and "www" are not loops.
-_UNSPACED_LOOP = re.compile(r"([^\d\s]{2,}?)\1{3}")
+_UNSPACED_LOOP = re.compile(r"([^\W\d]{2,}?)\1{3}")
 
 
 def mentions(text: str, answer: str) -> list[re.Match[str]]:

@@ -86,7 +86,8 @@ def is_embedded(question: str) -> bool:
 
 def as_question(prompt: str, subject: str, frame: str) -> str:
     """ "The currency of Japan is the" becomes "Do you know what the currency of Japan is?"."""
-    if is_question(prompt):
+    # A prompt that ends with a full stop is a request: "Name the capital of Japan."
+    if is_question(prompt) or (prompt.endswith(".") and not prompt.endswith(subject or "?")):
         return prompt
     if (asked := prompt[: prompt.rfind("?") + 1]) and subject in asked:
         return asked

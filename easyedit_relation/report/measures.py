@@ -46,14 +46,14 @@ _FORMATS = {
     "forget_quality": ".2g",
     "privleak": ".1f",
 }
-#: lm-evaluation-harness's metrics that are not shares, by the end of a name such as
-#: `wikitext_bits_per_byte`. Perplexities of our own end in the same way.
+#: lm-evaluation-harness's metrics that are not shares, as parts of a name such as
+#: `wikitext_bits_per_byte`. Our own perplexities are named in the same way.
 _TASK_METRICS = {
-    r"perplexity(_after_mention)?": (_LOWER, ".2f"),
+    r"perplexity": (_LOWER, ".2f"),
     r"bits_per_byte|brier_score": (_LOWER, ".3f"),
     r"ter": (_LOWER, ".2f"),
     r"mcc": (_HIGHER, ".3f"),
-    r"(bleu|chrf|rouge(1|2|L|Lsum))_(max|diff)|bleu|chrf|chrf\+\+|likelihood": (_HIGHER, ".2f"),
+    r"bleu(?!_acc)|chrf|rouge(1|2|L)_(max|diff)|likelihood": (_HIGHER, ".2f"),
 }
 
 
@@ -84,7 +84,7 @@ def in_use_heading(summary: Mapping[str, float]) -> str:
 
 
 def _task_metric(name: str) -> tuple[str, str] | None:
-    found = (own for end, own in _TASK_METRICS.items() if re.search(f"(^|_)({end})$", name))
+    found = (own for part, own in _TASK_METRICS.items() if re.search(f"_({part})_", f"_{name}_"))
     return next(found, None)
 
 
@@ -102,7 +102,10 @@ def is_rate(name: str) -> bool:
 
 
 def format_metric(name: str, value: float | None) -> str:
-    return "" if value is None else format(value, _format(name))
+    if value is None:
+        return ""
+    # A task may define a metric of its own, on any scale.
+    return format(value, ".2f" if is_rate(name) and abs(value) > 1 else _format(name))
 
 
 def _format(name: str) -> str:

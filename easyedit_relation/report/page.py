@@ -7,15 +7,15 @@ from ..metrics.observation import PROBES
 from .intervals import interval
 from .measures import better, format_metric, in_use_heading, is_rate, shown, shown_in_use
 from .plots import Plot
-from .worst import worst_replies, wrong_replies
+from .worst import broken_edits, worst_replies, wrong_replies
 
 if TYPE_CHECKING:
     from .comparison import Comparison
     from .report import Report
 
 WORST_REPLIES = 20
-#: Failures come first, then what was skipped.
-_ORDER = {"failed": 0, "skipped": 1, "dropped": 1}
+#: Earlier edits that broke come first, then failures, then what was skipped.
+_ORDER = {"broken": -1, "failed": 0, "skipped": 1, "dropped": 1}
 _PHASES = ("before", "after")
 _HEADINGS = ("subject", "object", "target_new", "answer")
 _PROMPTS = ("old_prompt", "new_prompt", "prompt", "question")
@@ -30,6 +30,7 @@ def report_page(report: "Report") -> str:
         counts=report.summary["counts"],
         tables=list(_tables(columns)),
         worst=[("", reply) for reply in worst_replies(report.cases)[:WORST_REPLIES]],
+        broken=broken_edits(report),
         notes=report.notes,
         plots=[*_timeline_plots(report.timeline), *report.plots],
         cases=_cases(cases),
@@ -59,6 +60,7 @@ def comparison_page(comparison: "Comparison") -> str:
             for row in rows
             for reply in worst_replies(row.cases)[: max(1, WORST_REPLIES // len(rows))]
         ],
+        broken=[],
         notes=[f"{row.method} failed: {row.error}" for row in comparison.rows if row.error],
         plots=plots if timed else [],
         cases=_cases(cases),
@@ -87,7 +89,7 @@ def _tables(
             "value": format_metric(metric, value),
             "interval": " to ".join(format_metric(metric, end) for end in ends or ()),
             "probes": summary.get(metric + PROBES),
-            "share": max(0, value) if value is not None and is_rate(metric) else None,
+            "share": value if is_rate(metric) and value and 0 < value <= 1 else None,
         }
 
     def table(name: str, heading: str, metrics: list[str]) -> dict[str, Any]:

@@ -11,13 +11,13 @@ from rich.text import Text
 
 from ..metrics.observation import PROBES
 from .measures import better, format_metric, in_use_heading, shown, shown_in_use
-from .worst import worst_replies
+from .worst import broken_edits, worst_replies
 
 if TYPE_CHECKING:
     from .plots import Plot
     from .report import Report
 
-EXAMPLES, WORST_REPLIES = 3, 5
+EXAMPLES, WORST_REPLIES, BROKEN_EDITS = 3, 5, 10
 _MAIN_PROMPTS = {"old_prompt": "old", "new_prompt": "new", "prompt": "", "question": ""}
 
 
@@ -33,7 +33,17 @@ def summary_of(report: "Report") -> RenderableType:
     title.stylize("bold")
     tables = [_metrics(report), *in_use_tables(report), _examples(report)] if report.before else []
     plotted = [_plot(plot) for plot in report.plots if plot.kind in ("line", "bar")]
-    return Group(title, *tables, *plotted, *map(plain, _remarks(report)))
+    return Group(title, *_broken(report), *tables, *plotted, *map(plain, _remarks(report)))
+
+
+def _broken(report: "Report") -> Iterator[Table]:
+    if broken := broken_edits(report):
+        title = f"Earlier edits that no longer hold: {len(broken)}"
+        table = Table("edit", "made by", "prompt", "target", box=box.SIMPLE_HEAD, title=title)
+        table.min_width = len(title)
+        for row in broken[:BROKEN_EDITS]:
+            table.add_row(*map(plain, row))
+        yield table
 
 
 def _metrics(report: "Report") -> Table:

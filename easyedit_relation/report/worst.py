@@ -1,12 +1,16 @@
-"""The replies that an edit got wrong in use, the worst first."""
+"""What a reader should see first: earlier edits that broke, and the worst replies in use."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
+from textwrap import shorten
+from typing import TYPE_CHECKING, Any
 
 from ..metrics.in_use import APPEARS, MEASURES, STAYS, STAYS_AWAY, STOPS
 from ..metrics.replies import loops
+
+if TYPE_CHECKING:
+    from .report import Report
 
 #: Harm to what was right is worse than an edit that does not show.
 _GRAVITY = (STAYS, STAYS_AWAY, STOPS, APPEARS)
@@ -20,6 +24,19 @@ class WrongReply:
     prompt: str
     before: str
     after: str
+
+
+def broken_edits(report: "Report") -> list[list[str]]:
+    """Each one's number, method, prompt and target; of one unlearned, its question and answer."""
+    return [
+        [
+            str(edit["position"]),
+            edit["made_by"],
+            shorten(edit.get("prompt") or edit.get("question", ""), 160),
+            shorten(edit.get("target_new") or edit["answer"], 160),
+        ]
+        for edit in report.broken
+    ]
 
 
 def worst_replies(cases: Iterable[Mapping[str, Any]]) -> list[WrongReply]:
