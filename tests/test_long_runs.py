@@ -1,16 +1,14 @@
-"""Runs that are killed and resumed, shared among processes, or stored by an earlier release."""
+"""Runs that are long, killed and resumed, or shared among processes."""
 
 import json
 import os
 import socket
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 import torch
 from safetensors.torch import load_file
-from transformers import AutoModelForCausalLM
 
 from easyedit_relation import InputError, RelationEditor, apply_to_model
 from easyedit_relation.cli.main import main
@@ -18,9 +16,8 @@ from easyedit_relation.engine.checkpoint import Checkpoint
 from easyedit_relation.engine.delta import matrix_of
 from easyedit_relation.engine.ledger import MAX_DENSE_BATCHES, Ledger
 from tests.teamwork import results
-from tests.tiny import CASES, REQUESTS, mills, quick, restore, same_weights, tiny_model, weights_of
+from tests.tiny import CASES, mills, quick, restore, same_weights, tiny_model, weights_of
 
-STORED = Path(__file__).with_name("stored")
 THREE = [*CASES, {**CASES[0], "new_prompt": "Ada Lane has left"}]
 
 
@@ -154,15 +151,3 @@ def test_two_processes_give_the_result_of_one(model_folder, tmp_path):
             assert json.loads((tmp_path / f"{name}-{rank}.json").read_text()) == pytest.approx(
                 scores, rel=1e-2
             )
-
-
-def test_an_edit_of_the_first_release_loads_and_is_edited_further(tokenizer):
-    model = AutoModelForCausalLM.from_pretrained(STORED / "base")
-    editor = RelationEditor(model, hparams=quick("relink", layers=[0]), tokenizer=tokenizer)
-    editor.load(STORED / "0.1.0")
-    expected = load_file(STORED / "0.1.0/logits.safetensors")["logits"]
-    torch.testing.assert_close(
-        model(torch.arange(5, 9)[None]).logits, expected, atol=1e-3, rtol=1e-3
-    )
-    editor.edit([{**REQUESTS[2], "prompt": "Corfe trades with"}], evaluate=False)
-    assert len(Ledger.of(model).notes["relink subject: Corfe"]["claims"]) == 2

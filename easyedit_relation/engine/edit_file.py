@@ -59,7 +59,8 @@ class EditFile:
                 raise InputError(f"{path}: not a saved edit, but tensors of another kind")
             if (version := metadata["format_version"]) not in ("1", "2"):
                 raise InputError(f"{path}: format version {version}; this release reads 1 and 2")
-            tensors = load_file(path)
+            # Copies, because a mapped tensor would follow its file, and round as it is aligned.
+            tensors = {name: tensor.clone() for name, tensor in load_file(path).items()}
             record = Record.model_validate_json(tensors["record"].numpy().tobytes())
         except ValidationError as error:
             raise InputError(f"{path}: the saved edit is damaged ({explain(error)})") from error
@@ -124,7 +125,7 @@ def write_edit_file(ledger: Ledger, path: Path, **more: Any) -> None:
     record = Record(
         labels=labels,
         notes=ledger.notes,
-        edits=ledger.log.made,
+        edits=list(ledger.log.made),
         unrecorded=ledger.unrecorded,
         base=ledger.base,
         edited=latest.digests,

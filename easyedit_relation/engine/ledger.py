@@ -78,6 +78,9 @@ class Batch:
 
 
 class Ledger:
+    #: The weights as they were last seen.
+    weights: Weights
+
     def __init__(self, model: nn.Module) -> None:
         self._model: Any = model
         #: Whether the original weights are in for a while, which must not pass for an undo.
@@ -205,7 +208,6 @@ class Ledger:
         parameters = dict(self._model.named_parameters())
         self.base, self.inherited = digests_of(parameters), inherited
         self._originals: dict[str, Tensor] = {}
-        #: The weights as they were last seen.
         self.weights = {name: _described(parameters[name], d[0]) for name, d in self.base.items()}
         self._replay([])
         self._name_unedited(self.weights)

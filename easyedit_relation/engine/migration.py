@@ -70,7 +70,7 @@ def _claimed(claims: list[dict[str, Any]]) -> Iterator[Request]:
     for text, claim in asserted.items():
         old = claim["rival"] and prompt(claim | {"wording": claim["rival"]})
         old = old if (old, claim["answer"]) in denied else None
-        successor = asserted.get(old, {})
+        successor = asserted.get(old or "", {})
         replacement = successor["answer"] if successor.get("rival") == claim["wording"] else None
         if replacement:
             replaced.add(old)

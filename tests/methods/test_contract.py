@@ -28,28 +28,37 @@ every_method = pytest.mark.parametrize("method", METHODS)
 cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 
 
+def requests_for(method):
+    """Unlearning takes no old prompts."""
+    if method in ("doge", "rmu"):
+        return [{**request, "old_prompt": None} for request in REQUESTS]
+    return REQUESTS
+
+
 @every_method
 def test_an_edit_undone_leaves_no_trace_on_the_next(method, model, tokenizer):
     before, hparams = weights_of(model), quick(method)
     edited, originals = apply_to_model(
-        model, tokenizer, REQUESTS[:2], hparams, return_orig_weights=True
+        model, tokenizer, requests_for(method)[:2], hparams, return_orig_weights=True
     )
     assert edited is model and not same_weights(model, before)
     restore(model, originals)
     assert same_weights(model, before)
 
-    apply_to_model(model, tokenizer, REQUESTS[1:], hparams)
-    fresh, _ = apply_to_model(tiny_model(), tokenizer, REQUESTS[1:], hparams)
+    apply_to_model(model, tokenizer, requests_for(method)[1:], hparams)
+    fresh, _ = apply_to_model(tiny_model(), tokenizer, requests_for(method)[1:], hparams)
     assert same_weights(model, weights_of(fresh))
 
 
 @every_method
 def test_undoing_the_last_batch_keeps_the_earlier_ones(method, model, tokenizer):
     hparams = quick(method)
-    apply_to_model(model, tokenizer, REQUESTS[:1], hparams)
-    copied, _ = apply_to_model(model, tokenizer, REQUESTS[2:], hparams, copy=True)
-    restore(model, apply_to_model(model, tokenizer, REQUESTS[1:], hparams, False, True)[1])
-    apply_to_model(model, tokenizer, REQUESTS[2:], hparams)
+    apply_to_model(model, tokenizer, requests_for(method)[:1], hparams)
+    copied, _ = apply_to_model(model, tokenizer, requests_for(method)[2:], hparams, copy=True)
+    restore(
+        model, apply_to_model(model, tokenizer, requests_for(method)[1:], hparams, False, True)[1]
+    )
+    apply_to_model(model, tokenizer, requests_for(method)[2:], hparams)
     assert same_weights(model, weights_of(copied))
     Ledger.of(model).undo()
     assert same_weights(model, weights_of(tiny_model()))
@@ -67,10 +76,11 @@ def test_undoing_the_last_batch_keeps_the_earlier_ones(method, model, tokenizer)
 )
 def test_a_saved_edit_gives_the_edited_logits(method, architecture, tokenizer, tmp_path):
     model, hparams = tiny_model(architecture), quick(method)
-    apply_to_model(model, tokenizer, REQUESTS[:2], hparams)
+    model.save_pretrained(tmp_path / "base")
+    apply_to_model(model, tokenizer, requests_for(method)[:2], hparams)
     # Another set of layers, so that the ranks differ.
-    apply_to_model(model, tokenizer, REQUESTS[2:], quick(method, layers=[1]))
-    save_edit(model, tokenizer, tmp_path)
+    apply_to_model(model, tokenizer, requests_for(method)[2:], quick(method, layers=[1]))
+    save_edit(model, tokenizer, tmp_path, str(tmp_path / "base"))
 
     if method.startswith(("rect", "ice", "ft", "doge", "rmu")):
         plain = AutoModelForCausalLM.from_pretrained(tmp_path / "model")
@@ -86,12 +96,12 @@ def test_a_saved_edit_gives_the_edited_logits(method, architecture, tokenizer, t
 @every_method
 def test_a_loaded_edit_goes_on_as_the_first_model_does(method, model, tokenizer, tmp_path):
     hparams, loaded = quick(method), tiny_model()
-    apply_to_model(model, tokenizer, REQUESTS[:2], hparams)
+    apply_to_model(model, tokenizer, requests_for(method)[:2], hparams)
     save_edit(model, tokenizer, tmp_path)
     load_edit(loaded, tmp_path)
     assert same_weights(loaded, weights_of(model))
     for each in (model, loaded):
-        apply_to_model(each, tokenizer, REQUESTS[2:], hparams)
+        apply_to_model(each, tokenizer, requests_for(method)[2:], hparams)
     assert same_weights(loaded, weights_of(model))
 
 
@@ -101,7 +111,7 @@ def test_a_loaded_edit_goes_on_as_the_first_model_does(method, model, tokenizer,
 def test_half_precision_is_kept_and_rounded_once(method, dtype, device, tokenizer):
     model, name = tiny_model("llama").to(device, dtype), "model.layers.2.mlp.down_proj"
     original = matrix_of(model, name).float()
-    for request in REQUESTS:
+    for request in requests_for(method):
         apply_to_model(model, tokenizer, [request], quick(method, precision="auto"))
     assert {parameter.dtype for parameter in model.parameters()} == {dtype}
     expected = original + Ledger.of(model).delta[name].to(device).dense()
@@ -113,7 +123,7 @@ def test_half_precision_is_kept_and_rounded_once(method, dtype, device, tokenize
 def test_an_interrupted_batch_leaves_the_last_whole_one(
     method, error, model, tokenizer, monkeypatch
 ):
-    apply_to_model(model, tokenizer, REQUESTS[:1], quick(method))
+    apply_to_model(model, tokenizer, requests_for(method)[:1], quick(method))
     before, write = weights_of(model), Recording.write
 
     def write_then_fail(*arguments):
@@ -122,7 +132,7 @@ def test_an_interrupted_batch_leaves_the_last_whole_one(
 
     monkeypatch.setattr(Recording, "write", write_then_fail)
     with pytest.raises(error):
-        apply_to_model(model, tokenizer, REQUESTS[1:], quick(method, token_budget=128))
+        apply_to_model(model, tokenizer, requests_for(method)[1:], quick(method, token_budget=128))
     assert same_weights(model, before) and len(Ledger.of(model).batches) == 1
 
 
@@ -130,7 +140,7 @@ def test_an_interrupted_batch_leaves_the_last_whole_one(
 def test_the_model_is_handed_back_as_it_came(method, model, tokenizer):
     modules = dict(model.train().named_modules())
     with torch.no_grad():
-        apply_to_model(model, tokenizer, REQUESTS, quick(method))
+        apply_to_model(model, tokenizer, requests_for(method), quick(method))
     assert dict(model.named_modules()) == modules
     assert all(
         m.training and not m._forward_hooks and not m._forward_pre_hooks for m in model.modules()
@@ -141,9 +151,11 @@ def test_the_model_is_handed_back_as_it_came(method, model, tokenizer):
 
 @every_method
 def test_padding_and_a_leading_space_change_nothing(method, model, tokenizer):
-    spaced = [{**request, "target_new": " " + request["target_new"]} for request in REQUESTS]
+    spaced = [
+        {**request, "target_new": " " + request["target_new"]} for request in requests_for(method)
+    ]
     apply_to_model(model, tiny_tokenizer(padding_side="left"), spaced, quick(method))
-    plain, _ = apply_to_model(tiny_model(), tokenizer, REQUESTS, quick(method))
+    plain, _ = apply_to_model(tiny_model(), tokenizer, requests_for(method), quick(method))
     assert same_weights(model, weights_of(plain))
 
 
@@ -190,20 +202,22 @@ def test_an_update_that_is_not_finite_is_undone(model, tokenizer):
 
 @every_method
 def test_a_batch_that_meets_nan_is_undone(method, model, tokenizer):
-    apply_to_model(model, tokenizer, REQUESTS[:1], quick(method))
+    apply_to_model(model, tokenizer, requests_for(method)[:1], quick(method))
     before = weights_of(model)
     model.transformer.h[1].attn.c_proj.register_forward_hook(lambda *call: call[2] * torch.nan)
     with pytest.raises(FloatingPointError):
-        apply_to_model(model, tokenizer, REQUESTS[1:], quick(method))
+        apply_to_model(model, tokenizer, requests_for(method)[1:], quick(method))
     assert same_weights(model, before) and len(Ledger.of(model).batches) == 1
 
 
 @every_method
 def test_misspelt_keywords_and_layers_out_of_range_are_named(method, model, tokenizer):
     with pytest.raises(InputError, match="did you mean 'return_orig_weights'"):
-        apply_to_model(model, tokenizer, REQUESTS, quick(method), return_orig_weight=True)
+        apply_to_model(
+            model, tokenizer, requests_for(method), quick(method), return_orig_weight=True
+        )
     with pytest.raises(InputError, match=r"layer 4 is out of range.* 0 to 3"):
-        apply_to_model(model, tokenizer, REQUESTS, quick(method, layers=[4]))
+        apply_to_model(model, tokenizer, requests_for(method), quick(method, layers=[4]))
 
 
 @every_method
@@ -249,8 +263,10 @@ def test_passes_are_halved_until_they_fit_in_memory(method, model, tokenizer, mo
 
     hparams = quick(method, token_budget=1024)
     monkeypatch.setattr(type(hparams), "failures", lambda _, *arguments: too_large(*arguments))
-    apply_to_model(model, tokenizer, REQUESTS, hparams)
-    direct, _ = apply_to_model(tiny_model(), tokenizer, REQUESTS, quick(method, token_budget=256))
+    apply_to_model(model, tokenizer, requests_for(method), hparams)
+    direct, _ = apply_to_model(
+        tiny_model(), tokenizer, requests_for(method), quick(method, token_budget=256)
+    )
     assert hparams.token_budget == 256 and len(Ledger.of(model).batches) == 1
     assert same_weights(model, weights_of(direct))
 
@@ -266,11 +282,11 @@ def test_a_model_on_a_device_map_is_edited_unless_it_is_offloaded(
             model_folder, device_map=places | {"transformer.h.1": place}, offload_folder=tmp_path
         )
 
-    mapped, _ = apply_to_model(load("cpu"), tokenizer, REQUESTS, quick(method))
-    plain, _ = apply_to_model(tiny_model(), tokenizer, REQUESTS, quick(method))
+    mapped, _ = apply_to_model(load("cpu"), tokenizer, requests_for(method), quick(method))
+    plain, _ = apply_to_model(tiny_model(), tokenizer, requests_for(method), quick(method))
     assert same_weights(mapped, weights_of(plain))
     with pytest.raises(InputError, match=r"transformer\.h\.1\..* is offloaded"):
-        apply_to_model(load("disk"), tokenizer, REQUESTS, quick(method))
+        apply_to_model(load("disk"), tokenizer, requests_for(method), quick(method))
 
 
 def test_a_method_that_needs_a_subject_says_so(model, tokenizer):
@@ -284,7 +300,7 @@ def test_a_method_that_needs_a_subject_says_so(model, tokenizer):
 def test_quantised_and_adapted_models_are_refused(method, model, tokenizer):
     model.lm_head.weight = torch.nn.Parameter(model.lm_head.weight.to(torch.int8), False)
     with pytest.raises(InputError, match="quantised"):
-        apply_to_model(model, tokenizer, REQUESTS, quick(method))
+        apply_to_model(model, tokenizer, requests_for(method), quick(method))
     adapted = get_peft_model(tiny_model("llama"), LoraConfig())
     with pytest.raises(InputError, match="merge_and_unload"):
-        apply_to_model(adapted, tokenizer, REQUESTS, quick(method))
+        apply_to_model(adapted, tokenizer, requests_for(method), quick(method))
