@@ -6,21 +6,22 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from ..data.cases import RelationCase
 from ..data.errors import InputError
 from ..data.requests import check_batch, naming
 from ..engine.hooks import swapped
 from ..engine.loading import load_model, resolve_device
 from ..methods.apply import apply_to_model
 from ..methods.hparams import HyperParams
+from ..methods.table import HOST_PREFIX
 from .access import need
+from .editors import HostEditorHyperParams
+from .fields import for_method
+from .keywords import ONE_BY_ONE, PREPARING, prepare, screen, take_lists
+from .reading import Reader
 from .scoring import HostScores
 
 Original = Callable[..., Any]
 Records = Sequence[dict[str, Any]]
-
-#: The per-request lists that `edit` and `batch_edit` pass on to our methods and metrics.
-_COLUMNS = sorted({*RelationCase.model_fields, "context"} - {"object", "new_prompt"})
 
 
 def apply_in_host(model: Any, tok: Any, requests: Any, hparams: HyperParams, **kwargs: Any) -> Any:
@@ -48,73 +49,99 @@ def initialise(original: Original, editor: Any, hparams: HyperParams) -> None:
         editor.model, editor.tok = load_model(hparams.model_name, *placement)
         editor.tok.pad_token = editor.tok.pad_token or editor.tok.eos_token
         editor.device, editor.hparams = editor.model.device, hparams
+    if isinstance(hparams, HostEditorHyperParams):
+        # Under its own name, the host would hand these settings straight to that editor.
+        editor.alg_name, editor.apply_algo = HOST_PREFIX + hparams.alg_name, apply_in_host
 
 
 def edit(original: Original, editor: Any, *args: Any, **kwargs: Any) -> Any:
-    module = need("editors.editor")
-    with swapped(module, "_prepare_requests", partial(_prepare, module._prepare_requests)):
+    screen(original, args, kwargs, PREPARING | ONE_BY_ONE)
+    module = _beside(original, "editors.editor")
+    with_lists = partial(prepare, module._prepare_requests, take_lists(kwargs))
+    with swapped(module, "_prepare_requests", with_lists):
         return original(editor, *args, **kwargs)
 
 
 def edit_requests(original: Original, editor: Any, requests: Any, *args: Any, **kwargs: Any) -> Any:
-    with swapped(editor.hparams, "batch_size", 1), _supervising(editor, requests):
-        return original(editor, requests, *args, **kwargs)
+    screen(original, (requests, *args), kwargs, ONE_BY_ONE)
+    records = list(requests)
+    with swapped(editor.hparams, "batch_size", 1), _supervising(original, editor, records):
+        return original(editor, records, *args, **kwargs)
 
 
 def batch_edit(original: Original, editor: Any, *args: Any, **kwargs: Any) -> Any:
-    module = need("editors.editor")
-    host_prepare = module._prepare_requests
+    screen(original, args, kwargs, PREPARING)
+    module = _beside(original, "editors.editor")
+    with_lists = partial(prepare, module._prepare_requests, take_lists(kwargs))
+    # Unlike the other calls, it does not hand this on to the evaluator.
+    options = {"eval_metric": kwargs["eval_metric"]} if "eval_metric" in kwargs else {}
 
-    def prepare(*args: Any, **kwargs: Any) -> Records:
-        records = _prepare(host_prepare, *args, **kwargs)
-        patches.enter_context(_supervising(editor, records))
+    def supervised(*args: Any, **kwargs: Any) -> Records:
+        records = with_lists(*args, **kwargs)
+        patches.enter_context(_supervising(original, editor, records, **options))
         return records
 
-    with swapped(module, "_prepare_requests", prepare), ExitStack() as patches:
+    with swapped(module, "_prepare_requests", supervised), ExitStack() as patches:
         return original(editor, *args, **kwargs)
 
 
-def _prepare(original: Original, *args: Any, **kwargs: Any) -> Records:
-    columns = {name: kwargs.pop(name, None) for name in _COLUMNS}
-    records = original(*args, **kwargs)
-    for name, column in columns.items():
-        if column is None:
-            continue
-        values = [column] if isinstance(column, str) else column
-        if len(values) != len(records):
-            raise InputError(f"{name} has {len(values)} entries for {len(records)} prompts")
-        for record, value in zip(records, values, strict=True):
-            record[name] = value
-    return records
+def generate_edit(original: Original, editor: Any, *args: Any, **kwargs: Any) -> Any:
+    """`edit`, with the model's replies beside the scores."""
+    screen(original, args, kwargs, PREPARING | ONE_BY_ONE)
+    module, reader = _beside(original, "editors.editor"), Reader(editor)
+    host_quality = module.compute_edit_quality
+
+    def quality(*args: Any, **kwargs: Any) -> dict[str, Any]:
+        return host_quality(*args, **kwargs) | reader.replies(args[4])
+
+    with swapped(module, "compute_edit_quality", quality):
+        return editor.edit(*args, **kwargs)
+
+
+def _beside(original: Original, name: str) -> Any:
+    """`need`, in the copy of the host that a method of `BaseEditor` is from."""
+    return need(name, original.__module__.removesuffix(".editors.editor"))
 
 
 @contextmanager
-def _supervising(editor: Any, records: Records) -> Iterator[None]:
-    """Check every request before the first is edited, and add the relation metrics."""
-    size, module = editor.hparams.batch_size, need("editors.editor")
+def _supervising(
+    original: Original, editor: Any, records: Records, **options: Any
+) -> Iterator[None]:
+    """Check every request before the first is edited, and score each as it is edited."""
+    hparams, reader = editor.hparams, Reader(editor)
     requests = [
-        editor.hparams.parse(record, position) for position, record in enumerate(records, 1)
+        hparams.parse(for_method(record, position), position)
+        for position, record in enumerate(records, 1)
     ]
-    for start in range(0, 0 if editor.hparams.unlearns else len(requests), size):
-        check_batch(requests[start : start + size])
-    _, prompter = editor.hparams.open(editor.model, editor.tok)
+    if not requests:
+        raise InputError("there are no requests")
+    for start in range(0, 0 if hparams.unlearns else len(requests), hparams.batch_size):
+        check_batch(requests[start : start + hparams.batch_size])
     for request in requests:
         with naming(request):
-            editor.hparams.check(prompter, request)
+            hparams.check(reader.prompter, request)
 
-    scores = HostScores(editor, records, requests)
-    request_of = dict(zip(map(id, records), requests, strict=True))
+    scored = list(map(reader.as_edited, records, requests))
+    scores, module = HostScores(editor, scored, requests), _beside(original, "editors.editor")
+    index_of = {id(record): index for index, record in enumerate(records)}
     host_apply, host_quality = editor.apply_algo, module.compute_edit_quality
 
     def apply(model: Any, tok: Any, batch: Records, *args: Any, **kwargs: Any) -> Any:
         # Parsed already, so that messages give positions in the user's whole list.
-        parsed = [request_of[id(record)] for record in batch]
+        parsed = [requests[index_of[id(record)]] for record in batch]
         result = host_apply(model, tok, parsed, *args, **kwargs)
         scores.edited(parsed)
         return result
 
     def quality(*args: Any, **kwargs: Any) -> dict[str, Any]:
-        return host_quality(*args, **kwargs) | scores.of(request_of[id(args[4])])
+        *leading, record, device = args
+        index = index_of[id(record)]
+        found = host_quality(*leading, scored[index], device, **options | kwargs)
+        return found | scores.of(requests[index])
 
-    with swapped(editor, "apply_algo", apply), swapped(module, "compute_edit_quality", quality):
+    with (
+        swapped(editor, "apply_algo", apply),
+        swapped(module, "compute_edit_quality", quality),
+        reader.standing_in(partial(_beside, original)),
+    ):
         yield

@@ -5,13 +5,15 @@ The drivers' patches last for one call. docs/easyedit.md lists the faults that t
 
 from collections.abc import Sequence
 from contextlib import ExitStack
-from dataclasses import MISSING, asdict, fields
+from dataclasses import MISSING, Field, asdict, fields
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from ..data.errors import InputError, unknown_name
 from ..data.requests import Request
 from ..engine.hooks import swapped
+from ..engine.prompter import Prompter
 from ..engine.workspace import Workspace
+from ..methods import stock
 from .access import need
 
 if TYPE_CHECKING:
@@ -41,11 +43,24 @@ class Driver:
     main_module: ClassVar[str]
     #: Where this editor's usual settings differ from those of our MEMIT or AlphaEdit.
     departures: ClassVar[dict[str, Any]] = {}
+    #: The values that may pass, of keys that the editor does not read or that we take over.
+    stock_keys: ClassVar[stock.Keys]
+    #: The settings of ours that it never reads.
+    unused: ClassVar[frozenset[str]] = frozenset()
 
     def __init__(self, work: Workspace, hparams: "HostEditorHyperParams") -> None:
         self.work, self.hparams, self.model = work, hparams, work.network.model
         self.layers = hparams.layers_of(work.network)
         self.main = need(self.main_module)
+
+    @classmethod
+    def accepted(cls) -> dict[str, Field[Any]]:
+        """The fields of the host's class of settings."""
+        return {setting.name: setting for setting in fields(need(cls.hparams_class))}
+
+    @staticmethod
+    def check(prompter: Prompter, request: Request) -> None:
+        """Refuse a request that the editor would stop at."""
 
     def modules(self) -> list[str]:
         """The modules whose weights the editor changes."""
@@ -56,8 +71,7 @@ class Driver:
 
     def native(self, **overrides: Any) -> Any:
         """The host's own settings object."""
-        network, host_class = self.work.network, need(self.hparams_class)
-        accepted = {setting.name: setting for setting in fields(host_class)}
+        network, host_class, accepted = self.work.network, need(self.hparams_class), self.accepted()
         for name in self.hparams.extra.keys() - accepted.keys():
             raise unknown_name(f"{self.hparams.alg_name} setting", name, accepted)
         given = {name: value for name, value in self.hparams.to_dict().items() if value is not None}
@@ -66,15 +80,16 @@ class Driver:
         head = next(n for n, p in self.model.named_parameters() if p is network.head.weight)
         settings = {
             **_STOCK,
+            **self.departures,
             **asdict(network.anatomy),
             "mlp_module_tmp": mlp,
             "attn_module_tmp": "",
-            "lm_head_module": head.removesuffix(".weight"),
             "v_loss_layer": network.depth - 1,
             **given,
             **need("util.hparams:HyperParams").construct_float_from_scientific_notation(
                 dict(self.hparams.extra)
             ),
+            "lm_head_module": head.removesuffix(".weight"),
             "layers": self.layers,
             "device": str(network.device),
             **overrides,

@@ -3,19 +3,20 @@
 import io
 from collections.abc import Sequence
 from contextlib import ExitStack, redirect_stdout
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import torch
 
 from ..data.errors import InputError, unknown_name
 from ..data.requests import Request
 from ..engine.delta import Update, matrix_of
+from ..engine.prompter import Prompter
 from ..engine.workspace import Workspace
-from ..methods.hparams import HyperParams
+from ..methods.hparams import HyperParams, validated
 from ..methods.table import HOST_EDITORS
-from .access import need, seed_host
+from .access import seed_host
 from .driver import Driver
 from .loss_drivers import FTDriver, LoRADriver
 from .value_drivers import AlphaEditDriver, MEMITDriver, ROMEDriver
@@ -36,7 +37,41 @@ class HostEditorHyperParams(HyperParams):
     name = "EasyEdit"
 
     alg_name: str = "AlphaEdit"
+    use_chat_template: bool = False
+    #: The host's editors compute in the model's own type.
+    precision: Literal["auto", "float32"] = "auto"
     extra: dict[str, Any] = field(default_factory=dict)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name == "extra":
+            value = {key: self._checked(key, own) for key, own in value.items()}
+        if name in self.setting_names() or name in self.stock_keys:
+            super().__setattr__(name, value)
+        elif name in self.extra or name in self._driver.accepted():
+            self.extra = self.extra | {name: value}
+        else:
+            raise self._unknown(name, self.settable())
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in vars(self).get("extra", ()):
+            raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+        return self.extra[name]
+
+    @property
+    def unused(self) -> frozenset[str]:  # type: ignore[override]
+        return self._driver.unused
+
+    @property
+    def _driver(self) -> type[Driver]:
+        if self.alg_name not in DRIVERS:
+            raise unknown_name("EasyEdit editor", self.alg_name, HOST_EDITORS)
+        return DRIVERS[self.alg_name]
+
+    def _checked(self, name: str, value: Any) -> Any:
+        return validated(name, self._driver.stock_keys.get(name, Any), value)
+
+    def settable(self) -> list[str]:
+        return [*super().settable(), *self._driver.accepted()]
 
     @classmethod
     def from_settings(cls, settings: dict[str, Any], folder: Path) -> "HostEditorHyperParams":
@@ -49,22 +84,25 @@ class HostEditorHyperParams(HyperParams):
     @classmethod
     def like(cls, editor: str, twin: HyperParams) -> "HostEditorHyperParams":
         """Settings that follow one of our methods', as far as the editor shares them."""
-        accepted = {setting.name for setting in fields(need(DRIVERS[editor].hparams_class))}
-        settings = {
-            name: value
-            for name, value in twin.to_dict().items()
-            if value is not None and (name in accepted or name in cls.setting_names())
-        }
-        settings |= DRIVERS[editor].departures
-        return cls.from_settings({**settings, "alg_name": editor}, Path())
+        driver = DRIVERS[editor]
+        shared = {*driver.accepted(), *cls.setting_names()} - driver.unused
+        settings = {k: v for k, v in twin.to_dict().items() if v is not None and k in shared}
+        if editor == "ROME" and twin.layers:
+            # Where the twin spreads its update over several layers, ROME writes to the last.
+            settings["layers"] = twin.layers[-1:]
+        return cls.from_settings({**settings, **driver.departures, "alg_name": editor}, Path())
+
+    def check(self, prompter: Prompter, request: Request) -> None:
+        super().check(prompter, request)
+        self._driver.check(prompter, request)
 
     def prepare(self, work: Workspace) -> None:
-        DRIVERS[self.alg_name](work, self).native()
+        self._driver(work, self).native()
 
     def edit(self, work: Workspace, requests: Sequence[Request]) -> None:
-        if self.use_chat_template:
-            raise InputError(f"EasyEdit's {self.alg_name} does not apply chat templates")
-        driver, model = DRIVERS[self.alg_name](work, self), work.network.model
+        if work.prompter.use_chat_template:
+            raise InputError(f"use_chat_template: EasyEdit's {self.alg_name} does not apply it")
+        driver, model = self._driver(work, self), work.network.model
         before = {name: matrix_of(model, name).clone() for name in driver.modules()}
         seed_host(self.seed)
         try:

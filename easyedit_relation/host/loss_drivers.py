@@ -2,14 +2,17 @@
 
 from collections.abc import Sequence
 from contextlib import ExitStack
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
 
 import torch
+from pydantic import BeforeValidator
 from torch import Tensor
 
 from ..data.requests import Request
 from ..engine.hooks import swapped
 from ..engine.workspace import Workspace
+from ..methods import stock
+from ..methods.hparams import STATISTICS
 from .access import need
 from .driver import Driver
 
@@ -18,6 +21,8 @@ if TYPE_CHECKING:
 
 
 class LossDriver(Driver):
+    unused = STATISTICS
+
     def train(self, requests: Sequence[Request], patches: ExitStack, padding_side: str) -> Any:
         rows = [(request, *answer) for request in requests for answer in request.answers]
         records = [
@@ -41,12 +46,25 @@ class LossDriver(Driver):
 class FTDriver(LossDriver):
     hparams_class = "models.ft:FTHyperParams"
     main_module = "models.ft.ft_main"
-    departures: ClassVar = {"num_steps": 25, "lr": 5e-4, "objective_optimization": "target_new"}
+    departures: ClassVar = {
+        "num_steps": 25,
+        "lr": 5e-4,
+        "kl_factor": 0,
+        "objective_optimization": "target_new",
+    }
+    stock_keys: ClassVar = {
+        **stock.FINE_TUNING,
+        "objective_optimization": Annotated[
+            Literal["target_new", "prompt_last"], BeforeValidator(stock.spelt_right)
+        ],
+    }
 
-    def run(self, requests: Sequence[Request], patches: ExitStack) -> None:
+    def native(self, **overrides: Any) -> Any:
         # FT would train the biases too, and only weights can be saved and undone.
         template = f"{self.work.network.anatomy.rewrite_module_tmp}.weight"
-        patches.enter_context(swapped(self.hparams, "rewrite_module_tmp", template))
+        return super().native(**overrides, rewrite_module_tmp=template)
+
+    def run(self, requests: Sequence[Request], patches: ExitStack) -> None:
         # Each objective finds its tokens on one side of the padding only.
         at_last_token = self.hparams.extra.get("objective_optimization") == "prompt_last"
         self.train(requests, patches, "right" if at_last_token else "left")
@@ -62,7 +80,9 @@ class LoRADriver(LossDriver):
         "rank": 8,
         "lora_alpha": 32,
         "lora_dropout": 0.1,
+        "kl_factor": 0,
     }
+    stock_keys = stock.LORA
 
     def __init__(self, work: Workspace, hparams: "HostEditorHyperParams") -> None:
         super().__init__(work, hparams)

@@ -1,14 +1,15 @@
 """Registration. Every lasting change that the plugin makes to EasyEdit is in `register`."""
 
 from collections.abc import Callable
-from functools import wraps
+from functools import partial, wraps
 from typing import Any
 
 from ..data.datasets import ReEditBenchDataset
 from ..methods.hparams import HyperParams
-from ..methods.table import METHODS
+from ..methods.table import HOST_PREFIX, METHODS
 from . import calls
-from .access import need
+from .access import import_host, need
+from .reading import REPLACED
 
 #: Methods of `BaseEditor` that are wrapped. For the host's own algorithms they run untouched.
 _WRAPPERS: dict[str, Callable[..., Any]] = {
@@ -19,23 +20,31 @@ _WRAPPERS: dict[str, Callable[..., Any]] = {
     "batch_edit": calls.batch_edit,
     # It asserts a batch size of 1. Neither it nor batch_edit knows the relation metrics.
     "edit_requests": calls.edit_requests,
+    # It asks through a chat template and system prompt of its own, whatever was edited.
+    "generate_edit": calls.generate_edit,
 }
 #: What the wrappers reach for while they run.
 _USED = (
     "editors.editor:_prepare_requests",
     "editors.editor:compute_edit_quality",
     "util.nethook:TraceDict",
+    *(f"{module}:{name}" for module, name, _ in REPLACED),
 )
 
 
 def register() -> None:
     """Make our methods available to `BaseEditor`. Calling it again changes nothing."""
+    for package in import_host():
+        _register_in(partial(need, package=package))
+
+
+def _register_in(host: Callable[[str], Any]) -> None:
     # All looked up first, so that a host that lacks something is left as it was.
-    algorithms, datasets = need("util.alg_dict:ALG_DICT"), need("util.alg_dict:DS_DICT")
-    originals = {name: need(f"editors.editor:BaseEditor.{name}") for name in _WRAPPERS}
-    is_batchable = need("editors.batch_editor:BatchEditor.is_batchable_method")
+    algorithms, datasets = host("util.alg_dict:ALG_DICT"), host("util.alg_dict:DS_DICT")
+    originals = {name: host(f"editors.editor:BaseEditor.{name}") for name in _WRAPPERS}
+    is_batchable = host("editors.batch_editor:BatchEditor.is_batchable_method")
     for name in _USED:
-        need(name)
+        host(name)
     if datasets.get("reeditbench") is ReEditBenchDataset:
         return
 
@@ -43,11 +52,11 @@ def register() -> None:
     algorithms.update(ours)
     datasets["reeditbench"] = ReEditBenchDataset
     # batch_edit accepts only a fixed list of names.
-    need("editors.batch_editor:BatchEditor").is_batchable_method = staticmethod(
-        lambda alg_name: alg_name in ours or is_batchable(alg_name)
+    host("editors.batch_editor:BatchEditor").is_batchable_method = staticmethod(
+        lambda name: name in ours or name.startswith(HOST_PREFIX) or is_batchable(name)
     )
     for name, wrapper in _WRAPPERS.items():
-        setattr(need("editors.editor:BaseEditor"), name, _for_ours(originals[name], wrapper))
+        setattr(host("editors.editor:BaseEditor"), name, _for_ours(originals[name], wrapper))
 
 
 def _for_ours(original: Callable[..., Any], wrapper: Callable[..., Any]) -> Callable[..., Any]:

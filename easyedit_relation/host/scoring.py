@@ -48,15 +48,14 @@ class HostScores:
 
 def _case(record: Mapping[str, Any], request: Request) -> RelationCase:
     """Our probes where the request has them, and otherwise the host's."""
-    rephrased = record.get("rephrase_prompt") or []
+    rephrased = record["rephrase_prompt"] or []
     fields = {
-        "new_paraphrases": _listed(rephrased),
+        "new_paraphrases": [rephrased] if isinstance(rephrased, str) else rephrased,
         "neighbours": [
             {"prompt": prompt, "answer": answer}
-            for probe in record.get("locality", {}).values()
-            for prompt, answer in zip(
-                *map(_listed, (probe["prompt"], probe["ground_truth"])), strict=False
-            )
+            for probe in record["locality"].values()
+            for prompt, answer in zip(probe["prompt"], probe["ground_truth"], strict=True)
+            if answer
         ],
         **{name: value for name, value in record.items() if name in RelationCase.model_fields},
         "object": request.target,
@@ -65,7 +64,3 @@ def _case(record: Mapping[str, Any], request: Request) -> RelationCase:
     }
     with naming(request):
         return RelationCase.model_validate(fields)
-
-
-def _listed(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [value]

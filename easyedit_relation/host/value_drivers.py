@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import torch
@@ -12,24 +13,41 @@ from ..data.errors import InputError
 from ..data.requests import Request
 from ..data.text import find_subject
 from ..engine.hooks import swapped
+from ..engine.prompter import Prompter
 from ..engine.statistics import Shelf
 from ..engine.tree import Tokens
 from ..engine.workspace import Workspace
-from ..methods.locate import PREFIXES
+from ..methods import stock
+from ..methods.locate import PREFIXES, essence_of
+from ..methods.prefixes import fitting, of_lengths
 from .access import need
 from .driver import Driver
 
 if TYPE_CHECKING:
     from .editors import HostEditorHyperParams
 
+#: The host wants these settings even where it reads no statistics.
+_NO_SHELF = Shelf(Path(os.devnull), "", "", 0)
+
 
 class ValueDriver(Driver):
     #: The host's function that returns the value, or something linear in it.
     optimiser: ClassVar[str] = "compute_z"
+    #: The batch that is being edited.
+    requests: Sequence[Request] = ()
+
+    @staticmethod
+    def check(prompter: Prompter, request: Request) -> None:
+        essence_of(prompter, request)
+        _record(request)
+
+    @property
+    def reads_statistics(self) -> bool:
+        return True
 
     def native(self, **overrides: Any) -> Any:
         """The host is pointed at the same statistics as our methods use."""
-        shelf = self.shelf()
+        shelf = self.shelf() if self.reads_statistics else _NO_SHELF
         return super().native(
             stats_dir=str(shelf.stats_dir),
             mom2_dataset=shelf.dataset,
@@ -46,24 +64,32 @@ class ValueDriver(Driver):
         return statistics.shelf(self.layers)
 
     def run(self, requests: Sequence[Request], patches: ExitStack) -> None:
-        native, records = self.native(), list(map(_record, requests))
+        native, self.requests = self.native(), requests
         self.install(native, patches)
         self._swap(patches, self.optimiser, _blending(getattr(self.main, self.optimiser)))
-        self.edit(records, native, patches)
+        self.edit(list(map(_record, requests)), native, patches)
 
     def install(self, native: Any, patches: ExitStack) -> None:
         """Replace what the host keeps in globals, which outlive the model and any undo."""
-        patches.enter_context(swapped(self.model.config, "_name_or_path", self.shelf().model))
+        if self.reads_statistics:
+            patches.enter_context(swapped(self.model.config, "_name_or_path", self.shelf().model))
         self._swap(patches, "COV_CACHE", {})
-        self._swap(patches, "CONTEXT_TEMPLATES_CACHE", [["{}"], self.templates(PREFIXES)])
+        self._swap(patches, "CONTEXT_TEMPLATES_CACHE", self.contexts(native))
 
     def edit(self, records: list[dict[str, Any]], native: Any, patches: ExitStack) -> None:
         self.apply(records, native)
 
-    def templates(self, count: int) -> list[str]:
+    def contexts(self, native: Any) -> list[Any]:
         """Our prefixes, because the host's own are garbled on GPT-2 and Qwen."""
-        prefixes = self.work.prefixes(count, self.hparams.seed)
-        return [prefix.replace("{", " ").replace("}", " ") + "{}" for prefix in prefixes]
+        templates = self.templates(self.work.prefixes(PREFIXES, self.hparams.seed))
+        return [["{}"], templates] if templates else [["{}"]]
+
+    def templates(self, prefixes: Sequence[str]) -> list[str]:
+        """Templates of the prefixes that every request of the batch leaves room for."""
+        prefixes = [prefix.replace("{", " ").replace("}", " ") for prefix in prefixes]
+        for request in self.requests:
+            prefixes = fitting(self.work.prompter, request, prefixes)
+        return [prefix + "{}" for prefix in prefixes if prefix]
 
     def _swap(self, patches: ExitStack, name: str, value: object) -> None:
         vars(self.main).setdefault(name, None)
@@ -73,11 +99,13 @@ class ValueDriver(Driver):
 class MEMITDriver(ValueDriver):
     hparams_class = "models.memit:MEMITHyperParams"
     main_module = "models.memit.memit_main"
+    stock_keys = stock.MEMIT
 
 
 class AlphaEditDriver(ValueDriver):
     hparams_class = "models.alphaedit:AlphaEditHyperParams"
     main_module = "models.alphaedit.AlphaEdit_main"
+    stock_keys = stock.ALPHAEDIT
 
     def install(self, native: Any, patches: ExitStack) -> None:
         super().install(native, patches)
@@ -115,15 +143,21 @@ class ROMEDriver(ValueDriver):
         "context_template_length_params": [[10, PREFIXES]],
     }
     optimiser = "compute_v"
+    stock_keys: ClassVar = {**stock.EVERY_METHOD, "mom2_adjustment": bool}
 
     def __init__(self, work: Workspace, hparams: "HostEditorHyperParams") -> None:
         super().__init__(work, hparams)
-        # Where a twin spreads its update over several layers, ROME writes to the last.
-        self.layers = self.layers[-1:]
+        self.layers = hparams.layers or self.layers[-1:]
+
+    @property
+    def reads_statistics(self) -> bool:
+        return self.hparams.extra.get("mom2_adjustment", True)
+
+    def contexts(self, native: Any) -> list[Any]:
+        prefixes = of_lengths(self.work, native.context_template_length_params, self.hparams.seed)
+        return ["{}", *self.templates(prefixes)]
 
     def edit(self, records: list[dict[str, Any]], native: Any, patches: ExitStack) -> None:
-        count = sum(number for _, number in native.context_template_length_params)
-        self._swap(patches, "CONTEXT_TEMPLATES_CACHE", ["{}", *self.templates(count)])
         patches.enter_context(swapped(need("models.rome.compute_u"), "inv_mom2_cache", {}))
         # ROME reads only the first request of a call.
         for record in records:
@@ -135,7 +169,7 @@ def _record(request: Request) -> dict[str, Any]:
     start, end = find_subject(request.prompt, request.subject)
     before, subject, after = request.prompt[:start], request.prompt[start:end], request.prompt[end:]
     if subject in before + after or {"{", "}"} & set(request.prompt + request.target):
-        raise InputError(f"{request}: EasyEdit's editors take no braces, and the subject only once")
+        raise InputError("EasyEdit's editors take no braces, and the subject only once")
     return {
         "prompt": f"{before}{{}}{after}",
         "text": request.prompt,

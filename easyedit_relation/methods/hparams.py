@@ -208,7 +208,10 @@ class HyperParams:
             network.team = Team.join(network.device)
             # Each process must cut the work in the same places.
             network.token_budget = min(network.team.gather([network.token_budget]))
-        return network, Prompter(tokenizer, network.window, self.use_chat_template)
+        return network, self.prompter(tokenizer, network.window)
+
+    def prompter(self, tokenizer: PreTrainedTokenizerBase, window: int) -> Prompter:
+        return Prompter(tokenizer, window, self.use_chat_template)
 
     def templates(self) -> dict[str, str | None]:
         return {field.name: getattr(self, field.name) for field in fields(Anatomy)}
@@ -236,6 +239,10 @@ def validated(name: str, annotation: Any, value: Any) -> Any:
         return adapter.validate_python(str(value) if isinstance(value, Path) else value)
 
 
+def is_host(module: str) -> bool:
+    """EasyEdit's package goes by any prefix, as in `EasyEdit.easyeditor`."""
+    return module.rpartition(".")[2] == "easyeditor"
+
+
 def imported_hosts() -> list[str]:
-    """The names that EasyEdit has been imported under, such as `EasyEdit.easyeditor`."""
-    return [name for name in list(sys.modules) if name.rpartition(".")[2] == "easyeditor"]
+    return list(filter(is_host, list(sys.modules)))

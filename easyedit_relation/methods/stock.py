@@ -27,8 +27,7 @@ def spelt_right(objective: Any) -> Any:
 Keys = dict[str, Any]
 
 EVERY_METHOD: Keys = {"attn_module_tmp": str, "use_icl_examples": Literal[False]}
-LOCATING: Keys = {**EVERY_METHOD, "layer_selection": Literal["all"]}
-MEMIT: Keys = {**LOCATING, "mom2_adjustment": Literal[True]}
+MEMIT: Keys = {**EVERY_METHOD, "layer_selection": Literal["all"], "mom2_adjustment": Literal[True]}
 ALPHAEDIT: Keys = {
     **MEMIT,
     "mom2_update_weight": float,

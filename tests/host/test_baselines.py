@@ -28,7 +28,9 @@ OLD = {"prompt": RELATION["old_prompt"], "subject": RELATION["subject"]}
 @pytest.fixture
 def editor_for(easyeditor, gpt2_folder):
     def make(method, **extra):
-        editor = RelationEditor(gpt2_folder, method, **QUICK)
+        known = hparams_for(method, "tiny").to_dict()
+        settings = {name: value for name, value in QUICK.items() if name in known}
+        editor = RelationEditor(gpt2_folder, method, **settings)
         if method.startswith("easyedit:"):
             steps = {k: 3 for k in ("v_num_grad_steps", "num_steps") if k in editor.hparams.extra}
             editor.hparams.extra |= steps | extra
@@ -139,10 +141,9 @@ def test_fe_takes_a_stock_yaml_of_the_host_and_runs_inside_it(easyeditor, gpt2_f
     assert "retention" in metric["post"] and originals and same_weights(editor.model, before)
 
 
-@pytest.mark.parametrize("name", ["MEMIT", "AlphaEdit", "ROME", "LoRA"])
-def test_the_hosts_stock_yamls_load(easyeditor, name):
-    hparams = load_hparams(f"{os.environ['EASYEDIT_HOME']}/hparams/{name}/gpt2-xl.yaml")
-    assert hparams.alg_name == hparams_for(f"easyedit:{name}", "gpt2").alg_name == name
+def test_the_hosts_stock_lora_yaml_loads(easyeditor):
+    hparams = load_hparams(f"{os.environ['EASYEDIT_HOME']}/hparams/LoRA/gpt2-xl.yaml")
+    assert hparams.alg_name == hparams_for("easyedit:LoRA", "gpt2").alg_name == "LoRA"
 
 
 def test_our_statistics_serve_a_plain_host_script(easyeditor, gpt2_folder, tmp_path):

@@ -11,7 +11,7 @@ from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor
 
 from ...data.errors import InputError
-from ...data.requests import Request, naming, record_name
+from ...data.requests import Request, naming, parse_request, record_name
 from ...data.samples import Sample
 from ...engine.network import Network
 from ...engine.prompter import Prompter
@@ -103,6 +103,11 @@ class UnlearningHyperParams(HyperParams):
     def parse(self, record: Mapping[str, Any] | Request, position: int) -> Request:
         if isinstance(record, Request):
             return record
+        if isinstance(record, Mapping) and {"prompt", "subject", "target_new"} <= record.keys():
+            request = parse_request(record, position)
+            if request.old_prompt:
+                raise InputError(f"{request}: old_prompt: {self.name} does not edit relations")
+            return Request(request.prompt, "", request.target, position=position)
         with naming(record_name(position, None)):
             return Sample.model_validate(record).request(position)
 

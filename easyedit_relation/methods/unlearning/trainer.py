@@ -24,7 +24,6 @@ from ...engine.anatomy import anatomy_of
 from ...engine.hardware import CPU_TOKEN_BUDGET
 from ...engine.hooks import swapped
 from ...engine.network import window_of
-from ...engine.prompter import Prompter
 from ...engine.tree import within_budget
 from .batches import Example, Part, Reading, Role, pack, read
 from .course import arguments_for, passes_for, plan
@@ -55,7 +54,7 @@ class DOGETrainer(Trainer):
         anatomy = anatomy_of(base, **hparams.templates())
         self.blocks: Any = base.get_submodule(anatomy.layer_module_tmp.removesuffix(".{}"))
         self.hparams, self._head, self._dtype = hparams, base.get_output_embeddings(), base.dtype
-        self.prompter = Prompter(tokenizer, window_of(base), hparams.use_chat_template)
+        self.prompter = hparams.prompter(tokenizer, window_of(base))
         #: The examples of each sample to forget: one for a question, and any number for a text.
         self.by_sample = self._examples(forget, "forget")
         self.forget = [example for own in self.by_sample for example in own]
