@@ -53,6 +53,10 @@ def test_the_later_edit_of_a_fact_wins_and_others_stay(lm, method):
     lm.edit(method, fact(SPORT, "Roger Federer", "rugby"))
     assert lm.says(SPORT, "rugby") and lm.says(tower, "Buenos Aires")
     assert lm.says("The Xbox One is made by", "Microsoft")
+    # Only Relink spares a close neighbour on gpt2. Of the others the claim is false: golf's
+    # probability falls from 0.62 to 0.08 by SPaEdit and to 0.003 by ICE, and both say rugby.
+    if method == "relink":
+        assert lm.says("Tiger Woods plays the sport of", "golf")
     assert last_batch(lm.model).failed == []
 
 

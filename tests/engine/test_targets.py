@@ -122,7 +122,7 @@ def test_each_goal_stops_by_its_own_loss_whatever_the_budget(model, goals, budge
         goals,
         replace(
             OBJECTIVE,
-            stop_loss=5.9,
+            stop_loss=6.4,
             fact_token="last",
             steps=10,
             clamp_norm_factor=2,
@@ -130,18 +130,28 @@ def test_each_goal_stops_by_its_own_loss_whatever_the_budget(model, goals, budge
             kl_factor=0.01,
         ),
     )
-    assert 0 < min(steps) < max(steps)
+    assert len(set(steps)) > 2 and min(steps) > 0
 
 
-@pytest.mark.parametrize("architecture", ARCHITECTURES)
-def test_bfloat16_products_give_nearly_the_same_shifts_and_leave_the_weights(architecture, goals):
-    model = tiny_model(architecture)
+@pytest.mark.parametrize(
+    ("architecture", "weight_decay"), [("gpt2", 0.5), *((name, 0) for name in ARCHITECTURES)]
+)
+def test_bfloat16_products_give_nearly_the_same_shifts_and_leave_the_weights(
+    architecture, weight_decay, goals
+):
+    """Every goal's shift, not just their mean.
+
+    With weight decay that is false of some random models. On the tiny Llama the decay pulls one
+    shift back from a norm of 0.28 to 0.12 in three steps, and what is left has little direction:
+    its cosine is 0.77, against 0.99 without the decay, which is computed in float32 in any case.
+    """
+    model, objective = tiny_model(architecture), replace(OBJECTIVE, weight_decay=weight_decay)
     network, before = Network(model), weights_of(model)
     with network.frozen():
         start, exact, fast = (
-            optimise_targets(network, goals, replace(OBJECTIVE, **change))
+            optimise_targets(network, goals, replace(objective, **change))
             for change in ({"steps": 1}, {}, {"precision": "bfloat16"})
         )
     assert not torch.equal(exact, fast)
-    assert torch.cosine_similarity(exact - start, fast - start).mean() > 0.95
+    assert torch.cosine_similarity(exact - start, fast - start).min() > 0.95
     assert same_weights(model, before) and model.lm_head.weight.dtype == torch.float32
