@@ -36,11 +36,12 @@ def _by_letter(fields: Mapping[str, Any]) -> list[Any]:
 
 def right_choice(answer: Any, choices: list[Any]) -> int:
     """The index of the choice that an index, a letter or the choice's own text names."""
-    answer = str(plain(answer) or "").strip()
+    if not (answer := str(plain(answer) or "").strip()):
+        raise InputError("answer: is empty")
     label, texts = LABEL.fullmatch(answer), [str(choice).strip() for choice in choices]
     if label and label["index"] and int(answer) < len(choices):
         return int(answer)
-    named = {texts.index(answer)} if answer and answer in texts else set()
+    named = {texts.index(answer)} if answer in texts else set()
     if label and label["letter"]:
         named |= {ascii_lowercase.index(label["letter"].lower())} & {*range(len(choices))}
     if len(named) > 1:

@@ -10,7 +10,7 @@ from .cases import RelationCase
 from .errors import InputError
 from .facts import PASSED_ON
 from .files import PathLike, read_records
-from .formats import Case, format_of
+from .formats import Case, format_of, is_public
 from .records import Skipped, as_records, named_values
 from .requests import Request, Screen, naming, record_name
 from .spelling import as_meant
@@ -98,7 +98,8 @@ def read_cases(
         name, records = str(source), read_records(source, COLUMNS)
     else:
         name, records = "cases", as_records(source)
-    layout, public = format_of(records, use_replacement)
+    layout = format_of(records, use_replacement)
+    public = is_public(records, layout)
     if isinstance(source, CaseSet):
         public, name = source.public, source.name
 

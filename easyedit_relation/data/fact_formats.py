@@ -121,7 +121,7 @@ def parse_counterfact(record: Any) -> FactCase:
     fields = fields_of(record) | {"generation_prompts": [*dict.fromkeys(given.generation_prompts)]}
     for name, value in asked.items():
         fields[name] = either({**fields, "requested_rewrite": value}, "requested_rewrite", name)
-    added = {
+    added: dict[str, list[Any]] = {
         "ground_truth": [old],
         "paraphrases": list(given.paraphrase_prompts),
         "locality": [

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -38,7 +38,7 @@ class Format:
     parser: Callable[[Any], Case]
     #: The fields of the other kind of case, which this format would not use.
     foreign: Collection[str]
-    #: A record with one of these sets of fields has this format.
+    #: Sets of fields, each written with spaces. A record with one of these sets has this format.
     marks: Sequence[str]
     #: Every record of a public file has one of these sets of fields.
     published: Sequence[str] = ()
@@ -49,53 +49,62 @@ class Format:
                 other = "fact" if name in _FACT_ONLY else "relation"
                 raise InputError(
                     f"{name} is a field of {other} cases, which these are not; "
-                    "keep the two kinds in separate files"
+                    "a file holds either facts (prompt, target_new) "
+                    "or relations (object, old_prompt, new_prompt)"
                 )
         return self.parser(as_mapping(record))
 
 
-def format_of(records: Sequence[Any], use_replacement: bool) -> tuple[Format, bool]:
-    """The format that most records have, and whether they are a public benchmark's."""
-    relations = Format(RelationCase.model_validate, _FACT_ONLY, ["new_prompt"])
-    paired = partial(parse_reeditbench, use_replacement=use_replacement)
-    formats = [
-        Format(paired, (), ["step1", "step2"], ["type step1 step2"]),
-        relations,
-        Format(
-            parse_counterfact,
-            _RELATION_ONLY,
-            ["requested_rewrite"],
-            ["requested_rewrite paraphrase_prompts neighborhood_prompts"],
-        ),
-        Format(
-            parse_zsre,
-            _RELATION_ONLY,
-            ["src alt"],
-            ["subject src alt rephrase answers loc loc_ans"],
-        ),
-        Format(parse_wikibio, _RELATION_ONLY, ["concept labels"], ["text concept labels locality"]),
-        Format(
-            parse_flat,
-            _RELATION_ONLY,
-            ["prompt", "target_new"],
-            [
-                "case_id subject prompt target_new ground_truth rephrase_prompt locality_prompt",
-                *["subject prompt target_new locality portability"]
-                * any(map(_is_knowedit, records)),
-            ],
-        ),
-    ]
-    # A table gives every row every column, so empty fields are no sign of a format.
-    filled = Counter(
+_KNOWEDIT = "subject prompt target_new locality portability"
+_PAIRED = Format(parse_reeditbench, (), ["step1", "step2"], ["type step1 step2"])
+_RELATIONS = Format(RelationCase.model_validate, _FACT_ONLY, ["new_prompt"])
+#: Where records fit two formats equally well, the earlier one is theirs.
+_FORMATS = (
+    _PAIRED,
+    _RELATIONS,
+    Format(
+        parse_counterfact,
+        _RELATION_ONLY,
+        ["requested_rewrite"],
+        ["requested_rewrite paraphrase_prompts neighborhood_prompts"],
+    ),
+    Format(
+        parse_zsre, _RELATION_ONLY, ["src alt"], ["subject src alt rephrase answers loc loc_ans"]
+    ),
+    Format(parse_wikibio, _RELATION_ONLY, ["concept labels"], ["text concept labels locality"]),
+    Format(
+        parse_flat,
+        _RELATION_ONLY,
+        ["prompt", "target_new"],
+        ["case_id subject prompt target_new ground_truth rephrase_prompt locality_prompt"],
+    ),
+)
+
+
+def format_of(records: Sequence[Any], use_replacement: bool) -> Format:
+    """The format that most of the records have."""
+    # A table gives every row every column, so an empty field is no sign of a format.
+    shapes = Counter(
         frozenset(name for name, value in named_values(record) if _is_filled(value))
         for record in records
     )
-    votes = Counter[int]()
-    for names, count in filled.items():
-        votes.update({index: count for index, own in enumerate(formats) if _has(names, own.marks)})
-    chosen = formats[max(sorted(votes), key=votes.__getitem__)] if votes else relations
-    whole = sum(_has(dict(named_values(record)), chosen.published) for record in records)
-    return chosen, whole >= PUBLIC_SHARE * len(records) > 0
+
+    def fitting(layout: Format) -> int:
+        return sum(count for names, count in shapes.items() if _has(names, layout.marks))
+
+    best = max(_FORMATS, key=fitting)
+    if not fitting(best):
+        return _RELATIONS
+    if best is _PAIRED:
+        return replace(best, parser=partial(parse_reeditbench, use_replacement=use_replacement))
+    return best
+
+
+def is_public(records: Sequence[Any], layout: Format) -> bool:
+    """Whether the records are a benchmark's, and not a user's own under some of its names."""
+    published = [*layout.published, *([_KNOWEDIT] if any(map(_is_knowedit, records)) else [])]
+    whole = sum(_has(dict(named_values(record)), published) for record in records)
+    return whole >= PUBLIC_SHARE * len(records) > 0
 
 
 def _has(names: Collection[str], sets: Sequence[str]) -> bool:

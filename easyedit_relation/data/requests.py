@@ -55,7 +55,7 @@ class Request:
 def record_name(position: int, subject: object) -> str:
     return (
         f"record {position} ({str(subject)!r})"
-        if subject and isinstance(subject, str)
+        if isinstance(subject, str) and subject
         else f"record {position}"
     )
 

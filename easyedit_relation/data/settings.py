@@ -36,7 +36,8 @@ def parse_settings(text: str, path: PathLike) -> dict[str, Any]:
         raise InputError(f"{path}, {error}") from error
     # The scanner lets Python's own errors through, for an escape that is no character.
     except (yaml.YAMLError, ValueError, OverflowError) as error:
-        raise InputError(f"{path}: not valid YAML: {' '.join(str(error).split())}") from error
+        cause = " ".join(str(error).replace('in "<unicode string>",', "at").split())
+        raise InputError(f"{path}: not valid YAML: {cause}") from error
     if not isinstance(settings, dict):
         raise InputError(f"{path}: expected lines of the form `name: value`")
     return {str(key): value for key, value in settings.items()}

@@ -27,14 +27,14 @@ def numeral(spelling: str) -> str:
 def plain(value: Any, depth: int = 0) -> Any:
     """Numbers become text, and arrays lists. A list's empty entries keep their places."""
     if isinstance(value, str):
-        return value if clean(value).strip() else None
+        return value if any(clean(character).strip() for character in value) else None
     if isinstance(value, bool | BaseModel):
         return value
     if depth > MAX_DEPTH:
         raise InputError("is nested too deeply")
     if isinstance(value, Mapping):
         return {key: plain(own, depth + 1) for key, own in value.items()} or None
-    if isinstance(value, list | tuple | set | frozenset) or getattr(value, "ndim", 0):
+    if isinstance(value, list | tuple | set | frozenset) or getattr(value, "ndim", 0) > 0:
         entries = [plain(entry, depth + 1) for entry in value]
         return entries if any(entry is not None for entry in entries) else None
     if NOTHING.fullmatch(str(value)):

@@ -35,5 +35,6 @@ def url(monkeypatch):
 
 def test_a_real_server_and_a_local_model_give_the_same_replies(url, tmp_path):
     prompts = ["What is the capital of France?", "Name a colour."]
-    served = ServerSpeaker(MODEL, tmp_path, url, [], workers=2).ask(prompts, 8)
-    assert served == LocalSpeaker(MODEL, tmp_path).ask(prompts, 8) and "Paris" in served[0]
+    served = ServerSpeaker(MODEL, tmp_path, url, [], workers=2).ask(prompts, 8, suffices=bool)
+    assert served == LocalSpeaker(MODEL, tmp_path).ask(prompts, 8, suffices=bool)
+    assert "Paris" in served[0]

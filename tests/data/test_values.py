@@ -43,6 +43,7 @@ def test_empty_is_absent(empty):
     (case,) = read(CASE | gaps | {"new_paraphrases": [empty, TWO[0]]})
     assert [case] == read(CASE | {"new_paraphrases": TWO[:1]})
     assert parse_request(FACT | gaps | {"old_prompt": empty}) == parse_request(FACT)
+    assert parse_request(FACT | {"subject": empty}).subject == ""
     with pytest.raises(InputError, match=r"record 1 \('Zoë Lane'\): target_new: is empty"):
         read(FACT | {"target_new": empty})
 
