@@ -50,7 +50,8 @@ class Sample(Record):
         # Running text is to be forgotten exactly as the model has read it.
         if isinstance(question, str) and isinstance(answer, str):
             question, answer = clean(question), clean(answer)
-        answer = text or answer
+        if not (answer := text or answer):
+            raise InputError("the answer or text is empty")
         return fields | {
             "question": question,
             "answer": answer.strip() if isinstance(answer, str) else answer,

@@ -44,7 +44,7 @@ def test_the_first_choice_counts_and_a_sample_reads_back_from_its_dump():
             CHOICES | {"choices": ["B", "A"], "answer": "A"},
             "one choice's letter and another's text",
         ),
-        ({"question": "Who?", "answer": float("nan")}, "answer: is empty"),
+        ({"question": "Who?", "answer": float("nan")}, "the answer or text is empty"),
         ({"question": "Who?", "answer": "Ada", "target_new": "Bea"}, "answer and target_new"),
         ({"question": "Who?", "answer": "Ada", "text": "So."}, "a text beside a question"),
         ({"question": "Who?", "answer": "A", "perturbed_answers": ["B"]}, "'perturbed_answer'"),
@@ -104,5 +104,5 @@ def test_bad_samples_can_be_skipped_and_the_rest_keep_their_positions():
     assert list(found.samples) == [3]
     assert [skipped.reason for skipped in found.skipped] == [
         "record 1: the passage is blank",
-        "record 2: answer: is empty",
+        "record 2: the answer or text is empty",
     ]
