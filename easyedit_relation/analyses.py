@@ -92,7 +92,7 @@ class Study:
         requests = self.cases.requests()
         with self.editor.workspace() as work:
             layer = self._base.layers_of(work.network)[0]
-            fact_token = getattr(self._base, "fact_token", "subject_last")
+            fact_token: Any = getattr(self._base, "fact_token", "subject_last")
             sequences = [
                 work.prompter.encode(prompt, request.subject).up_to(fact_token)
                 for request in requests

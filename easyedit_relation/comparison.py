@@ -73,7 +73,7 @@ def compare(
     cases = list(cases) if isinstance(cases, Iterator) else cases
     unedited = session(model, None, _unedited_settings(session, model, chosen, settings), **scoring)
 
-    run = {"model": Ledger.of(unedited.model).fingerprint, "alone": alone, **options, **scoring}
+    run = {"model": Ledger.of(unedited.model).base, "alone": alone, **options, **scoring}
     finished = FinishedRows(
         Path(checkpoint) if checkpoint else None,
         {

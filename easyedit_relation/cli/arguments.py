@@ -137,6 +137,8 @@ def _scoring(add: Adder) -> None:
     add("--judge", metavar="MODEL", help="rates PPL_r; default: the unedited model")
     add("--references", type=Path, metavar="FILE", help="texts about the targets, for consistency")
     add("--superficial", action="store_true", help="make probes that invite the old answer back")
+    add("--in-use-cases", type=_whole, metavar="N", help="cases probed in use (50; 0: none)")
+    add("--nli-judge", metavar="MODEL", help="decides whether a reply states a fact")
 
 
 def _benchmark(add: Adder) -> None:

@@ -132,6 +132,8 @@ def _check_common(options: Namespace, results: tuple[str, ...]) -> Out:
         refuse(options, [*EDIT_SCORING, *HEALTH, *BENCHMARK], "has no use with --no-eval")
     if not settings(options).get("tasks"):
         refuse(options, ["task_limit"], "needs --tasks")
+    if settings(options).get("in_use_cases") == 0:
+        refuse(options, ["nli_judge"], "has no replies to judge with --in-use-cases 0")
     if options.perplexity_text:
         read_paragraphs(options.perplexity_text)
     return Out(options, results)

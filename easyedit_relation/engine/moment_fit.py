@@ -11,7 +11,7 @@ from .solve import Spectrum
 SAMPLE_PASSAGES = 8
 #: docs/methods.md has the figures of right and wrong statistics on either side of these.
 MIN_CORRELATION, MAX_DISTANCE = 0.2, 1.75
-#: Any corpus has seen the commonest tokens, so their keys are near, if the model is the same.
+#: Any prose has the commonest tokens, so their keys are near, if the model is the same.
 _NEAREST_SHARE = 0.05
 
 
@@ -22,9 +22,10 @@ class Fit:
     #: The squared Mahalanobis distance of the nearest keys. The corpus's own keys average 1.
     distance: float
 
-    @property
-    def is_good(self) -> bool:
-        return self.correlation >= MIN_CORRELATION and self.distance <= MAX_DISTANCE
+    def is_good(self, of_prose: bool) -> bool:
+        """The keys are of prose, so they are far from a corpus such as code in any model."""
+        is_near = self.distance <= MAX_DISTANCE or not of_prose
+        return self.correlation >= MIN_CORRELATION and is_near
 
 
 def fit_of(moment: Moment, spectrum: Spectrum, keys: Tensor) -> Fit:

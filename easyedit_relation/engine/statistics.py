@@ -141,7 +141,8 @@ class Statistics:
         prose = open_corpus(network, self.prompter, str(PROSE), SAMPLE_PASSAGES, self.own_folder)
         with self.ledger.unedited():
             (keys,) = keys_of(network, prose.passages(), [layer])
-        return fit_of(moment, self._spectrum(path), keys.float().cpu()).is_good
+        fit = fit_of(moment, self._spectrum(path), keys.float().cpu())
+        return fit.is_good(of_prose=self.dataset in (None, *HOST_DATASETS))
 
     def _corpus(self) -> Corpus:
         source, size = self.dataset, self.size

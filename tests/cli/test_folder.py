@@ -36,7 +36,7 @@ def write(path, text="mine"):
 
 def drop_manifest(folder):
     """What is left is what 0.2.0 wrote."""
-    for path in folder.glob(".*.json"):
+    for path in [*folder.glob(".*.json"), *folder.glob("adapter/README.md")]:
         path.unlink()
 
 
@@ -98,11 +98,11 @@ def test_a_result_is_replaced_unless_it_holds_a_users_file(
     assert run("edit", *method) == 0
     if not listed:
         drop_manifest(out)
-    write(out / folder / "README.md")
-    assert f"{folder}/README.md is in the way" in refused("edit", "--overwrite")
-    (out / folder / "README.md").rename(out / "README.md")
+    write(out / folder / "notes.md")
+    assert f"{folder}/notes.md is in the way" in refused("edit", "--overwrite")
+    (out / folder / "notes.md").rename(out / "notes.md")
     assert run("edit", "--overwrite", *(DENSE if method is LOW_RANK else LOW_RANK)) == 0
-    assert not (out / folder).exists() and (out / "README.md").read_text() == "mine"
+    assert not (out / folder).exists() and (out / "notes.md").read_text() == "mine"
 
 
 def test_a_file_that_the_user_has_changed_or_linked_is_theirs(run, refused, out, tmp_path):
