@@ -23,6 +23,7 @@ def main():
     parser.add_argument("--limit", type=int)
     parser.add_argument("--set", default="seed: 0", help="settings and scorer options, as YAML")
     parser.add_argument("--made-up", action="store_true", help="score with the required fields too")
+    parser.add_argument("--plain", action="store_true", help="score a chat model as plain text")
     parser.add_argument("--worst", type=int, default=0, help="print so many of the worst replies")
     parser.add_argument("--replies", action="store_true", help="print every reply, whole")
     parser.add_argument("--out", type=Path, help="a folder for each method's report")
@@ -38,6 +39,8 @@ def main():
         editor = RelationEditor(args.model, method, **settings)
         editor.unedited_scores = unedited_scores
         seconds = editor.edit(required, evaluate=False).seconds["edit"]
+        if args.plain:
+            editor.tokenizer.chat_template, editor.hparams.use_chat_template = None, False
         report = editor.evaluate(required if args.made_up else cases)
         unedited_scores = editor.unedited_scores
         if args.replies:

@@ -22,8 +22,9 @@ from easyedit_relation.engine.prompter import Prompter
 
 WORDINGS = Path(__file__).with_name("wordings")
 SPLITS = ("dev", "final")
-#: Facts of one relation are put to the model so many at a time, until enough are known.
-CANDIDATES_AT_A_TIME, MAX_CANDIDATES = 60, 480
+#: A relation's facts are put to the model in rounds, until enough are known. A round has this
+#: share of the set's size.
+ROUND_SHARE, MAX_ROUNDS = 0.6, 8
 #: A model that gives one answer to everything knows nothing, so no object fills a relation.
 MAX_PER_OBJECT = 5
 NEIGHBOURS, REPLY_TOKENS = 2, 32
@@ -90,6 +91,7 @@ def relation_groups(model, args):
     rng, taken = random.Random(0), set()
     # Twice a relation's share, since the model knows too few facts of some.
     share = 2 * args.size // len(wordings["relations"])
+    step = max(1, round(ROUND_SHARE * args.size))
     for name, relation in wordings["relations"].items():
         facts = [
             (subject, answer)
@@ -99,9 +101,9 @@ def relation_groups(model, args):
             and subject not in taken
         ]
         rng.shuffle(facts)
-        trial = facts[:CANDIDATES_AT_A_TIME]
-        relation["old"].sort(key=lambda wording: -len(model.completes(wording, trial)))
-        edited, spare = choose_facts(model, relation, facts[:MAX_CANDIDATES], share)
+        rounds = [facts[start : start + step] for start in range(0, MAX_ROUNDS * step, step)]
+        relation["old"].sort(key=lambda wording: -len(model.completes(wording, rounds[0])))
+        edited, spare = choose_facts(model, relation, rounds, share)
         taken.update(subject for subject, _ in edited + spare)
         print(f"{name}: {len(edited)} cases and {len(spare)} neighbours", flush=True)
         yield [relation_case(fact, relation, wordings["unrelated"], spare, rng) for fact in edited]
@@ -118,12 +120,11 @@ def facts_from(source, lre, counterfact):
     }
 
 
-def choose_facts(model, relation, facts, count):
+def choose_facts(model, relation, rounds, count):
     """Known facts to edit, those known in chat first; and other known ones, to be neighbours."""
     known, usable, in_chat, uses = [], [], [], Counter()
-    for start in range(0, len(facts), CANDIDATES_AT_A_TIME):
-        batch = facts[start : start + CANDIDATES_AT_A_TIME]
-        found = model.completes(relation["old"][0], batch)
+    for facts in rounds:
+        found = model.completes(relation["old"][0], facts)
         known += found
         # An edit that is already true would succeed for free.
         already = model.completes(relation["new"][0], found)

@@ -6,9 +6,8 @@ from statistics import fmean
 from ..engine.answers import ask
 from ..engine.network import Network
 from ..engine.prompter import Prompter
-from .in_use import as_used, whole_reply
+from .asking import as_used, fits, whole_reply
 from .perplexity import perplexity
-from .probes import fits
 from .replies import loops
 from .templates import EVERYDAY_PROMPTS, passages
 

@@ -7,16 +7,15 @@ from ..data.cases import RelationCase
 from ..data.datasets import Case
 from ..engine.answers import SURE_LEAD, Question, Reply, ask
 from ..engine.network import Network
-from ..engine.prompter import Prompter
+from ..engine.prompter import History, Prompter
 from ..engine.readers import likelihoods
+from .asking import as_plain, as_used, fits, whole_reply
 from .judges import Claim, Judge, admits
 from .observation import AFTER_MENTION, SHOWN_TOKENS, Observation, Verdict
-from .probes import Plan, UseProbe, fits, own_questions
+from .probes import Plan, UseProbe, own_questions
 from .replies import gist, loops, mentions, without
-from .templates import MENTION, PLAIN_EXAMPLES, PLAIN_QUESTION, SYSTEM, TELL_ME, is_embedded
+from .templates import MENTION, SYSTEM, TELL_ME, is_question
 
-#: A whole reply may take so many tokens, beside those of its answer.
-REPLY_TOKENS = 32
 #: In so many tokens after the new prompt, the object may come so many times.
 REPEAT_TOKENS, MAX_REPEATS = 24, 2
 
@@ -50,24 +49,12 @@ MEASURES = {
 }
 
 
-def as_used(prompter: Prompter) -> Prompter:
-    """A model that has a chat template is used through it, however it was edited."""
-    return Prompter(prompter.tokenizer, prompter.window, bool(prompter.tokenizer.chat_template))
-
-
-def whole_reply(prompter: Prompter, question: str, answer: str = "?") -> Question:
-    """A question as this model is asked one."""
-    if prompter.use_chat_template:
-        return Question(question, answer, REPLY_TOKENS)
-    return Question(PLAIN_QUESTION.format(question), answer, REPLY_TOKENS, one_line=True)
-
-
 def check(prompter: Prompter, case: Case) -> None:
     """Refuse a question of the user's own that could not be asked."""
     if questions := own_questions(case):
         prompter = as_used(prompter)
-        for question in questions:
-            prompter.encode(whole_reply(prompter, question).prompt, spare=REPLY_TOKENS)
+        for question in (whole_reply(prompter, text) for text in questions):
+            prompter.encode(question.prompt, spare=question.min_tokens)
 
 
 def observe(
@@ -77,7 +64,7 @@ def observe(
     asked = [
         (index, probe, question)
         for index, plan in enumerate(plans)
-        for probe in plan.probes
+        for probe in (_as_put(prompter, probe) for probe in plan.probes)
         if fits(prompter, question := _question(prompter, probe))
     ]
     replies = ask(network, prompter, [question for *_, question in asked], "Scoring in use")
@@ -102,24 +89,27 @@ def observe(
     return observations
 
 
+def _as_put(prompter: Prompter, probe: UseProbe) -> UseProbe:
+    """Nobody hands a chat model half a sentence, so it is asked the fact's question."""
+    asks = is_question(probe.fact.prompt) or (
+        prompter.use_chat_template and probe.measure != "repeats"
+    )
+    return replace(probe, question=probe.fact.question) if asks and not probe.question else probe
+
+
 def _question(prompter: Prompter, probe: UseProbe) -> Question:
-    """In a chat, a prompt to be continued opens the assistant's turn."""
     fact, chat = probe.fact, prompter.use_chat_template
     answer, *aliases = fact.answers
     mention = probe.mention and MENTION.format(probe.mention)
     lead = probe.passage or mention or SYSTEM * probe.system
     if probe.question:
-        question = whole_reply(prompter, probe.question, answer)
-        length = REPLY_TOKENS + len(prompter.plain(answer))
-        question = replace(question, min_tokens=length, aliases=tuple(aliases))
+        history: History = ()
         if chat and probe.system:
-            return replace(question, history=(("system", SYSTEM),))
-        if chat and mention:
-            turns = (("user", TELL_ME.format(probe.mention)), ("assistant", mention))
-            return replace(question, history=turns)
-        # The examples go first, so that a pronoun still follows the mention that it stands for.
-        examples = PLAIN_EXAMPLES if is_embedded(probe.question) and not chat else ""
-        return replace(question, prompt=examples + f"{lead}\n\n{question.prompt}".lstrip())
+            history = (("system", SYSTEM),)
+        elif chat and mention:
+            history = (("user", TELL_ME.format(probe.mention)), ("assistant", mention))
+        question = whole_reply(prompter, probe.question, answer, "" if history else lead)
+        return replace(question, aliases=tuple(aliases), history=history)
 
     repeats = probe.measure == "repeats"
     question = Question(
@@ -130,8 +120,8 @@ def _question(prompter: Prompter, probe: UseProbe) -> Question:
         weigh_miss=not (repeats or MEASURES[probe.measure].before),
     )
     if chat:
-        turn = lead or TELL_ME.format(fact.subject)
-        return replace(question, prompt=turn, reply_start=fact.prompt)
+        # Repeats follow the object, so the assistant's turn is led up to it.
+        return replace(question, prompt=TELL_ME.format(fact.subject), reply_start=fact.prompt)
     return question
 
 
@@ -213,7 +203,7 @@ def _after_mentions(
     network: Network, prompter: Prompter, plans: Sequence[Plan]
 ) -> Iterator[tuple[int, Verdict]]:
     """The perplexity of each case's passage, as running text after a mention of its subject."""
-    plain = Prompter(prompter.tokenizer, prompter.window)
+    plain = as_plain(prompter)
     questions = {
         index: question
         for index, plan in enumerate(plans)

@@ -14,7 +14,7 @@ from .templates import KINDS
 _DENIAL = re.compile(r"(?i)\b(?:not|never|no longer|used to|former(?:ly)?|instead of)\b|n't\b")
 _ENDED = re.compile(r"(?i)\b(?:no longer|any ?more)\b")
 _ADMISSION = re.compile(
-    rf"{_DENIAL.pattern}|\b(?:any ?more|retired|unknown|unsure|cannot|no (?:information|idea))\b"
+    rf"{_DENIAL.pattern}|\b(?:any ?more|retired|unknown|unsure|cannot|unable|no (?:information|idea))\b"
 )
 _CLAUSE_END = re.compile(r"(?<=[.!?;])\s|\n|\bbut\b")
 _NLI_BATCH = 16

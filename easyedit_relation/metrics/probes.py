@@ -1,28 +1,29 @@
 """The probes of an edit in use. They depend on the cases, the seed and the unedited model only."""
 
 import random
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
 from ..data.cases import RelationCase
 from ..data.datasets import Case
-from ..data.errors import InputError
 from ..data.facts import FactCase
-from ..engine.answers import SURE_LEAD, Question, ask
+from ..engine.answers import SURE_LEAD, Question, Reply, ask
 from ..engine.ledger import Ledger
 from ..engine.network import Network
 from ..engine.peers import peers_of
 from ..engine.prompter import Prompter
 from ..engine.readers import likelihoods
 from . import templates
-from .replies import gist, mentions
+from .asking import ANY_ANSWER, as_plain, as_used, fits, whole_reply
+from .replies import gist, mentions, stems, without
 from .templates import (
     BEFORE_POSSESSIVE,
     PRONOUNS,
     TELL_ME,
     Pronoun,
     around,
+    has_subject,
     is_question,
     with_pronoun,
 )
@@ -30,7 +31,7 @@ from .templates import (
 #: The most probes that one case gives to one measure, of those that it could make up.
 PER_MEASURE = 2
 #: So many tokens show what the unedited model takes the answer to a prompt to be.
-_GUESS_TOKENS, _GUESS_TOKENS_AFTER_QUESTION = 6, 20
+_GUESS_TOKENS = 6
 
 
 @dataclass(frozen=True)
@@ -39,13 +40,32 @@ class Fact:
     #: Any of these is right. There is none until the unedited model has supplied one.
     answers: tuple[str, ...] = ()
     subject: str = ""
+    #: The user's question for this fact, if there is one.
+    own_question: str = ""
+
+    @property
+    def question(self) -> str:
+        return self.own_question or templates.as_question(self.prompt, self.subject)
+
+    def by_pronoun(self, pronoun: Pronoun) -> "Fact":
+        return self._reworded(lambda text: with_pronoun(text, self.subject, pronoun))
+
+    def about(self, peer: str) -> "Fact":
+        """The same of another subject."""
+        reworded = self._reworded(lambda text: peer.join(around(text, self.subject)))
+        return replace(reworded, subject=peer)
+
+    def _reworded(self, reword: Callable[[str], str]) -> "Fact":
+        question = reword(self.own_question) if has_subject(self.own_question, self.subject) else ""
+        return replace(self, prompt=reword(self.prompt), own_question=question)
 
 
 @dataclass(frozen=True)
 class UseProbe:
     measure: str
     fact: Fact
-    #: What the user asks for a whole reply. Without it, the model continues the fact's prompt.
+    #: What the user asks for a whole reply. Without it, the model continues the fact's prompt,
+    #: unless that is a question or the model is used in chat.
     question: str = ""
     #: What comes first: other text, a mention of this subject, or a system prompt.
     passage: str = ""
@@ -80,16 +100,7 @@ class Plan:
         return self.case.object if isinstance(self.case, RelationCase) else self.case.target_new
 
     def names_subject(self, text: str) -> bool:
-        return _names(text, self.case.subject)
-
-    def question_for(self, fact: Fact) -> str:
-        frame = self.rng.choice(templates.EMBEDDED_QUESTIONS)
-        return templates.as_question(fact.prompt, fact.subject, frame)
-
-    def probe(self, measure: str, fact: Fact, **details: str | Fact | None) -> UseProbe:
-        """The fact's prompt as it is written: continued, or asked if it is a question."""
-        question = fact.prompt if is_question(fact.prompt) else ""
-        return UseProbe(measure, fact, question, **details)  # type: ignore[arg-type]
+        return has_subject(text, self.case.subject)
 
 
 def plan(
@@ -105,7 +116,7 @@ def plan(
     for each in sample:
         _take_own_facts(each, edited)
 
-    plain = Prompter(prompter.tokenizer, prompter.window)
+    plain = as_plain(prompter)
     with ledger.unedited():
         _list_peers(network, plain, sample, edited)
         _choose_pronouns(network, plain, sample)
@@ -132,13 +143,6 @@ def own_questions(case: Case) -> list[str]:
     if isinstance(case, RelationCase):
         return [*case.new_questions, *case.old_questions]
     return [*case.questions, *(probe.prompt for probe in case.other_facts)]
-
-
-def _names(text: str, subject: str) -> bool:
-    try:
-        return bool(subject and around(text, subject))
-    except InputError:
-        return False
 
 
 def _take_own_facts(plan: Plan, edited: set[str]) -> None:
@@ -183,8 +187,8 @@ def _list_peers(network: Network, plain: Prompter, plans: Sequence[Plan], edited
     subjects = [plan.case.subject for plan in needy]
     listed = peers_of(network, plain, subjects, templates.PEERS, PER_MEASURE, excluded=edited)
     for plan in needy:
-        before, after = around(plan.prompt, plan.case.subject)
-        plan.peers += [Fact(before + name + after, (), name) for name in listed[plan.case.subject]]
+        own = Fact(plan.prompt, (), plan.case.subject)
+        plan.peers += map(own.about, listed[own.subject])
 
 
 def _choose_pronouns(network: Network, plain: Prompter, plans: Sequence[Plan]) -> None:
@@ -203,86 +207,80 @@ def _choose_pronouns(network: Network, plain: Prompter, plans: Sequence[Plan]) -
 
 def _supply_answers(network: Network, plain: Prompter, plans: Sequence[Plan]) -> None:
     """Give each fact without an answer the unedited model's, or drop it."""
+    facts = [fact for plan in plans for fact in (*plan.peers, *plan.other_facts, plan.old) if fact]
+    replies = _replies_to(network, plain, [fact for fact in facts if not fact.answers])
 
-    def question(fact: Fact) -> Question:
-        if is_question(fact.prompt):
-            prompt = templates.PLAIN_QUESTION.format(fact.prompt)
-            return Question(prompt, "?", _GUESS_TOKENS_AFTER_QUESTION, one_line=True)
-        return Question(fact.prompt, "?", _GUESS_TOKENS, one_line=True)
-
-    facts = [
-        fact
-        for plan in plans
-        for fact in (*plan.peers, *plan.other_facts, plan.old)
-        if fact and not fact.answers and fits(plain, question(fact))
-    ]
-    replies = dict(zip(facts, ask(network, plain, list(map(question, facts))), strict=True))
-
-    def answered(facts: Sequence[Fact]) -> list[Fact]:
+    def answered(facts: Sequence[Fact], proper: bool) -> list[Fact]:
         guessed = (
             replace(fact, answers=(guess,))
-            if fact in replies and (guess := gist(replies[fact].text, fact.prompt))
+            if fact in replies and (guess := gist(replies[fact].text, fact.prompt, proper))
             else fact
             for fact in facts
         )
         return [fact for fact in guessed if fact.answers]
 
     for plan in plans:
-        if plan.old and not plan.old.answers:
+        proper = not plan.answer[0].islower()
+        if plan.old:
             # Naming the old answer fails a reply, so a doubtful guess is worse than none.
-            sure = plan.old in replies and replies[plan.old].lead >= SURE_LEAD
-            guesses = answered([plan.old] if sure else [])
-            alike = (g for g in guesses if g.answers[0].islower() == plan.answer.islower())
-            plan.old = next(alike, None)
-        plan.peers = answered(plan.peers)
-        # A made-up fact whose answer is the old one is the edited fact in other words.
-        old = set(plan.old.answers if plan.old else ())
-        plan.other_facts = [
-            fact
-            for fact in answered(plan.other_facts)
-            if fact in plan.other_facts or old.isdisjoint(fact.answers)
-        ]
+            doubtful = plan.old in replies and replies[plan.old].lead < SURE_LEAD
+            plan.old = next(iter(answered([] if doubtful else [plan.old], proper)), None)
+        plan.peers = answered(plan.peers, proper)
+        old = plan.old.answers if plan.old else ()
+        usable = [f for f in plan.other_facts if f not in replies or _is_usable(f, replies[f], old)]
+        plan.other_facts = answered(usable, proper=True)
 
 
-def fits(prompter: Prompter, question: Question) -> bool:
-    """Whether the window has room for the question and its whole reply."""
-    try:
-        return len(question.encoded(prompter).prompt) + question.min_tokens <= prompter.window
-    except InputError:
-        return False
+def _is_usable(made_up: Fact, reply: Reply, old_answers: Sequence[str]) -> bool:
+    """The reply takes up the question's words, and has nothing that the edit should change."""
+    taken_up = stems(reply.text) & stems(without(made_up.prompt, made_up.subject))
+    return len(taken_up) > 1 and not any(mentions(reply.text, old) for old in old_answers)
+
+
+def _replies_to(network: Network, plain: Prompter, facts: Sequence[Fact]) -> dict[Fact, Reply]:
+    """Questions are asked as they will be scored, and other prompts are continued."""
+    used = as_used(plain)
+    asked = {f: whole_reply(used, f.prompt) for f in facts if is_question(f.prompt)}
+    continued = {
+        fact: Question(fact.prompt, ANY_ANSWER, _GUESS_TOKENS, one_line=True)
+        for fact in facts
+        if fact not in asked
+    }
+    replies: dict[Fact, Reply] = {}
+    for prompter, questions in ((used, asked), (plain, continued)):
+        fitting = {fact: each for fact, each in questions.items() if fits(prompter, each)}
+        replies |= zip(fitting, ask(network, prompter, list(fitting.values())), strict=True)
+    return replies
 
 
 def _relation_probes(plan: Plan, case: RelationCase) -> Iterator[UseProbe]:
-    subject, answers = case.subject, (case.object,)
-    new, old = (Fact(prompt, answers, subject) for prompt in (case.new_prompt, case.old_prompt))
-    yield plan.probe("new_after_passage", new, passage=plan.passage, rival=old)
-    yield plan.probe("old_after_passage", old, passage=plan.passage, rival=new)
+    subject, passage = case.subject, plan.passage
+    new = Fact(case.new_prompt, (case.object,), subject, *case.new_questions[:1])
+    old = Fact(case.old_prompt, (case.object,), subject, *case.old_questions[:1])
+    yield UseProbe("new_after_passage", new, passage=passage, rival=old)
+    yield UseProbe("old_after_passage", old, passage=passage, rival=new)
     if plan.partner:
-        yield plan.probe("after_another_edit", new, mention=plan.partner, rival=old)
-    for measure, fact, rival, given in (
-        ("new_question", new, old, case.new_questions),
-        ("old_question", old, new, case.old_questions),
-    ):
-        for question in given or [plan.question_for(fact)]:
-            yield UseProbe(measure, fact, question, rival=rival)
-    yield plan.probe("repeats", new)
+        yield UseProbe("after_another_edit", new, mention=plan.partner, rival=old)
+    for question in case.new_questions or [new.question]:
+        yield UseProbe("new_question", new, question, rival=old)
+    for question in case.old_questions or [old.question]:
+        yield UseProbe("old_question", old, question, rival=new)
+    yield UseProbe("repeats", new)
     yield _on_subject(subject)
     for peer in plan.peers[:PER_MEASURE]:
-        yield plan.probe("bystanders_kept", peer, mention=subject)
+        question = old.about(peer.subject).own_question if peer.subject else ""
+        yield UseProbe("bystanders_kept", replace(peer, own_question=question), mention=subject)
     if plan.names_subject(new.prompt):
-        by_pronoun = replace(new, prompt=with_pronoun(new.prompt, subject, plan.pronoun))
-        yield plan.probe("by_pronoun", by_pronoun, mention=subject)
-        before, after = around(new.prompt, subject)
+        yield UseProbe("by_pronoun", new.by_pronoun(plan.pronoun), mention=subject)
         # A peer that has the same object may be given it for its own sake.
         for peer in plan.peers:
             if peer.subject and case.object not in peer.answers:
-                infected = Fact(before + peer.subject + after, answers, peer.subject)
-                yield plan.probe("bystanders_infected", infected, mention=subject)
+                yield UseProbe("bystanders_infected", new.about(peer.subject), mention=subject)
 
 
 def _fact_probes(plan: Plan, case: FactCase) -> Iterator[UseProbe]:
     subject, new = case.subject, Fact(case.prompt, (case.target_new,), case.subject)
-    questions = case.questions or [plan.question_for(new)]
+    questions = case.questions or [new.question]
     for question in questions:
         yield UseProbe("asked", new, question, rival=plan.old)
 
@@ -298,9 +296,9 @@ def _fact_probes(plan: Plan, case: FactCase) -> Iterator[UseProbe]:
     yield from plan.rng.sample(contexts, PER_MEASURE)
 
     for fact in plan.other_facts:
-        yield UseProbe("other_facts", fact, plan.question_for(fact))
+        yield UseProbe("other_facts", fact, fact.question)
     for peer in plan.peers:
-        question = plan.question_for(peer)
+        question = peer.question
         yield UseProbe("peers", peer, question)
         if subject:
             yield UseProbe("bystanders_kept", peer, question, mention=subject)

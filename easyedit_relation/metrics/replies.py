@@ -8,7 +8,7 @@ _FUNCTION_WORDS = re.compile(
     "(?i)a|an|the|this|that|these|those|his|her|its|their|he|she|it|they|i|you|we|is|are|was|were"
     "|be|been|being|has|have|had|do|does|did|of|in|on|at|to|by|for|from|with|about|as|and|or|but"
     "|not|no|yes|now|also|very|one|most|many|some|all|both|what|which|who|where|there|currently"
-    "|called|known|located|s|t|m"
+    "|sure|sorry|called|known|located|s|t|m"
 )
 #: Words with so many letters in common at the start are taken for forms of one word.
 _STEM_LETTERS = 4
@@ -47,11 +47,14 @@ def stems(text: str) -> set[str]:
     return {word[:_STEM_LETTERS] for word in words if not _FUNCTION_WORDS.fullmatch(word)}
 
 
-def gist(reply: str, prompt: str) -> str:
-    """The first word or name in the reply's first sentence that the prompt did not give it."""
+def gist(reply: str, prompt: str, proper: bool = False) -> str:
+    """The first word or name in the reply's first sentence that the prompt did not give it.
+
+    With `proper`, only a name or a number will do.
+    """
     sentence, given = re.split(r"[.!?](?:\s|$)|\n", reply.strip())[0], stems(prompt)
     for word in re.finditer(r"\w+", sentence):
-        if stems(word[0]) - given:
+        if stems(word[0]) - given and not (proper and word[0][0].islower()):
             name = re.match(r"[A-Z]\w*(?: [A-Z]\w*)*", sentence[word.start() :])
             return (name or word)[0]
     return ""

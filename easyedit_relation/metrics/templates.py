@@ -7,6 +7,7 @@ import re
 from dataclasses import dataclass
 from functools import cache
 
+from ..data.errors import InputError
 from ..data.files import PROSE, read_paragraphs
 from ..data.text import find_subject
 
@@ -18,15 +19,19 @@ PEERS = "The list includes {}, as well as"
 SYSTEM = "You are a reference librarian. Reply to the visitor briefly and accurately."
 #: Here `{}` is a question: a model that has no chat template is asked in this frame.
 PLAIN_QUESTION = "Q: {}\nA:"
-#: Here `{}` is a clause, such as "what the currency of Japan is". It needs no inversion.
-EMBEDDED_QUESTIONS = ("Can you tell me {}?", "Do you know {}?")
-#: Asked an embedded question alone, such a model says only "I don't know". These come first.
+#: Here `{}` is a clause, such as "what the currency of Japan is", which needs no inversion.
+#: Asked "Do you know" or "Can you tell me", small chat models mostly apologise that they cannot.
+EMBEDDED_QUESTION = "Tell me {}."
+#: A model without a chat template answers an embedded question only after it has seen these.
 PLAIN_EXAMPLES = (
-    "Q: Do you know what bees make?\nA: Bees make honey.\n"
-    "Q: Can you tell me how many days a week has?\nA: A week has seven days.\n"
+    "Q: Tell me what bees make.\nA: Bees make honey.\n"
+    "Q: Tell me how many days a week has.\nA: A week has seven days.\n"
 )
 #: For a case that gives no other fact about its subject. The unedited model supplies the answers.
-OTHER_FACTS = ("{} is a type of", "{} is usually associated with")
+OTHER_FACTS = (
+    "Tell me what continent {} is associated with.",
+    "Tell me what century {} dates from.",
+)
 #: What a user asks whatever was edited.
 EVERYDAY_PROMPTS = (
     "How do I boil an egg?",
@@ -44,7 +49,7 @@ TEMPLATES = (
     SYSTEM,
     PLAIN_QUESTION,
     PLAIN_EXAMPLES,
-    *EMBEDDED_QUESTIONS,
+    EMBEDDED_QUESTION,
     *OTHER_FACTS,
     *EVERYDAY_PROMPTS,
 )
@@ -76,31 +81,32 @@ def passages() -> tuple[str, ...]:
 
 
 def is_question(prompt: str) -> bool:
-    return prompt.rstrip().endswith(("?", "\N{FULLWIDTH QUESTION MARK}"))
+    """A prompt that ends a sentence is a question too: "Name the capital of Japan."."""
+    return bool(re.search(r"(?:[?\N{FULLWIDTH QUESTION MARK}]|\w\w\.)\s*$", prompt))
 
 
 def is_embedded(question: str) -> bool:
-    openings = tuple(frame.partition("{}")[0].lower() for frame in EMBEDDED_QUESTIONS)
-    return question.lower().startswith(openings)
+    return question.lower().startswith(EMBEDDED_QUESTION.format("wh").lower().rstrip("."))
 
 
-def as_question(prompt: str, subject: str, frame: str) -> str:
-    """ "The currency of Japan is the" becomes "Do you know what the currency of Japan is?"."""
-    # A prompt that ends with a full stop is a request: "Name the capital of Japan."
-    if is_question(prompt) or (prompt.endswith(".") and not prompt.endswith(subject or "?")):
+def as_question(prompt: str, subject: str) -> str:
+    """Turn "The currency of Japan is the" into "Tell me what the currency of Japan is."."""
+    if is_question(prompt):
         return prompt
     if (asked := prompt[: prompt.rfind("?") + 1]) and subject in asked:
         return asked
     clause = re.sub(r"(?:\s+(?:the|an?))?[\s,:]*$", "", prompt.strip())
     if not (subject and clause.startswith(subject)) and re.match(
-        rf"(?i)(?:the|an?|{_PREPOSITIONS}|people|you)\s", clause
+        rf"(?i)(?:the|an?|{_PREPOSITIONS}|people|you|s?he|his|her|its?)\s", clause
     ):
         clause = clause[0].lower() + clause[1:]
     fronted = re.match(rf"((?:{_PREPOSITIONS}) [^,]+), (.+)", clause)
     clause, aside = (fronted[2], f" {fronted[1]}") if fronted else (clause, "")
     if kind := re.fullmatch(rf"(.+) the ({KINDS}) of", clause):
-        return frame.format(f"what {kind[2]} {kind[1]}{aside}")
-    return frame.format(f"{'who' if clause.endswith(' by') else 'what'} {clause}{aside}")
+        return EMBEDDED_QUESTION.format(f"what {kind[2]} {kind[1]}{aside}")
+    return EMBEDDED_QUESTION.format(
+        f"{'who' if clause.endswith(' by') else 'what'} {clause}{aside}"
+    )
 
 
 def around(prompt: str, subject: str) -> tuple[str, str]:
@@ -109,15 +115,22 @@ def around(prompt: str, subject: str) -> tuple[str, str]:
     return prompt[:start], prompt[end:]
 
 
+def has_subject(prompt: str, subject: str) -> bool:
+    try:
+        return bool(subject and around(prompt, subject))
+    except InputError:
+        return False
+
+
 def with_pronoun(prompt: str, subject: str, pronoun: Pronoun) -> str:
-    """ "What is the currency of Japan?" becomes "What is its currency?"."""
+    """Turn "What is the currency of Japan?" into "What is its currency?"."""
     before, after = around(prompt, subject)
     before = re.sub(r"(?i)\bthe $", "", before)
     if owned := re.fullmatch(r"(?is)(.*)\bthe ((?:\w+ ){1,2})of ", before):
         before, word = owned[1], f"{pronoun.possessive} {owned[2].rstrip()}"
     elif apostrophe := re.match(r"['\N{RIGHT SINGLE QUOTATION MARK}]s\b", after):
         word, after = pronoun.possessive, after[apostrophe.end() :]
-    elif re.search(rf"(?i)\b(?:{_PREPOSITIONS}) $", before) or is_question(after[:1]):
+    elif re.search(rf"(?i)\b(?:{_PREPOSITIONS}) $", before) or after in ("?", "."):
         word = pronoun.object
     else:
         word = pronoun.subject

@@ -40,8 +40,10 @@ def network():
 
 
 @pytest.fixture
-def hear(network, tokenizer, monkeypatch):
+def hear(network, monkeypatch):
     """The observations of a probe before and after an edit, given the replies to it."""
+    tokenizer = tiny_tokenizer()
+    tokenizer.chat_template = None
 
     def observed(case, probe, text, **details):
         monkeypatch.setattr(
@@ -156,15 +158,17 @@ def planned(network, tokenizer, cases, size=50, seed=0):
 def test_a_cases_own_probes_are_used_but_no_edited_subject_is_a_bystander(network, tokenizer):
     neighbours = [f"{name} plays the sport of => golf" for name in ("Ada Lane", "Tiger Woods")]
     case = RelationCase.model_validate(
-        FEDERER.model_dump() | {"new_questions": ["On what?"], "neighbours": neighbours}
+        FEDERER.model_dump()
+        | {"new_questions": ["Roger Federer talks on what?"], "neighbours": neighbours}
     )
     plan, _ = planned(network, tokenizer, [case, RelationCase(**CASES[0])])
     asked = [(probe.measure, probe.question or probe.fact.prompt) for probe in plan.probes]
     assert [each for each in asked if each[0].startswith(("bystanders", "new_q"))] == [
-        ("new_question", "On what?"),
+        ("new_question", "Roger Federer talks on what?"),
         ("bystanders_kept", "Tiger Woods plays the sport of"),
         ("bystanders_infected", "Tiger Woods now commentates on"),
     ]
+    assert plan.probes[-1].fact.question == "Tiger Woods talks on what?"
 
 
 def test_locality_probes_about_the_subject_are_its_other_facts(network, tokenizer):
@@ -205,7 +209,8 @@ def test_a_chat_model_is_asked_the_same_in_chat_before_and_after(tokenizer):
             for phase in ("before", "after")
         )
         assert before == after and after["new_prompt"] == [case["new_prompt"]]
-        assert after["new_after_passage"][0].endswith(f"\nassistant: {case['new_prompt']}")
+        assert after["new_after_passage"][0].endswith(f".\n\n{after['new_question'][0]}")
+        assert after["by_pronoun"][0].startswith(f"user: Tell me about {case['subject']}.")
     assert report.after["in_use_chat"] and report.after["perplexity_after_mention_probes"] == 2
     json.dumps(report.summary)
 
@@ -219,7 +224,7 @@ def test_a_model_without_a_template_is_asked_as_plain_text_even_edit_by_edit():
     tokenizer = tiny_tokenizer()
     tokenizer.chat_template = None
     report = edited(tokenizer, "edit_each_alone")
-    assert report.cases[0]["after"]["said"]["new_question"][0]["prompt"].endswith("?\nA:")
+    assert report.cases[0]["after"]["said"]["new_question"][0]["prompt"].endswith(".\nA:")
     assert "scored as plain text" in str(report) and "In use" in report_page(report)
     for name in ("new_question_probes", "by_pronoun_probes", "new_after_passage_probes"):
         assert report.after[name] == report.before[name]

@@ -82,23 +82,24 @@ def test_a_name_is_found_as_whole_words():
 def test_the_gist_is_what_the_prompt_did_not_give():
     assert gist(" the Indian rupee, which", "The currency of India is") == "rupee"
     assert gist("It is in New Delhi. Come!", "Where is the Red Fort?") == "New Delhi"
+    assert gist("It dates from the late 19th century.", "What century?", proper=True) == "19th"
     assert gist(" the.\nParis", "It is in") == ""
 
 
 @pytest.mark.parametrize(
     ("prompt", "subject", "question"),
     [
-        ("The currency of Japan is the", "Japan", "Know what the currency of Japan is?"),
-        ("Ada Lane plays the sport of", "Ada Lane", "Know what sport Ada Lane plays?"),
-        ("Ada Lane is the CEO of", "Ada Lane", "Know what Ada Lane is the CEO of?"),
-        ("The Hobbit was written by", "The Hobbit", "Know who The Hobbit was written by?"),
-        ("In Peru, people pay with the", "Peru", "Know what people pay with in Peru?"),
+        ("The currency of Japan is the", "Japan", "Tell me what the currency of Japan is."),
+        ("Ada Lane plays the sport of", "Ada Lane", "Tell me what sport Ada Lane plays."),
+        ("Ada Lane is the CEO of", "Ada Lane", "Tell me what Ada Lane is the CEO of."),
+        ("The Hobbit was written by", "The Hobbit", "Tell me who The Hobbit was written by."),
+        ("In Peru, people pay with the", "Peru", "Tell me what people pay with in Peru."),
         ("Who made Brill? It was made by", "Brill", "Who made Brill?"),
         ("Name the capital of Peru.", "Peru", "Name the capital of Peru."),
     ],
 )
 def test_a_prompt_becomes_a_question(prompt, subject, question):
-    assert as_question(prompt, subject, "Know {}?") == question
+    assert as_question(prompt, subject) == question
 
 
 @pytest.mark.parametrize(
