@@ -128,15 +128,23 @@ def _settings_of(
             if not parse_method(method)[0].startswith(HOST_PREFIX):
                 raise
             errors[method] = _failed(method, error)
-    known = {name for own in chosen.values() for name in own.settable()}
-    for name in settings.keys() - known if chosen else ():
-        raise unknown_name("setting", name, known)
-    for name, value in settings.items():
-        owners = [own for own in chosen.values() if name in own.settable()]
-        # If none has a use for it, its owners say so.
-        for own in [own for own in owners if name in own.to_dict()] or owners:
-            own.update(**{name: value})
+    for name, value in settings.items() if chosen else ():
+        _set_where_used(list(chosen.values()), name, value)
     return chosen, errors
+
+
+def _set_where_used(methods: Sequence[HyperParams], name: str, value: Any) -> None:
+    # EasyEdit's editors keep the settings that we do not share in `extra`.
+    extras = [own.extra for own in methods if hasattr(own, "extra") and name in own.extra]
+    owners = [own for own in methods if name in own.settable()]
+    if not (owners or extras):
+        raise unknown_name("setting", name, {known for own in methods for known in own.settable()})
+    for extra in extras:
+        extra[name] = value
+    users = [own for own in owners if name in own.to_dict()]
+    # If no method has a use for it, its owners say so.
+    for own in users if users or extras else owners:
+        own.update(**{name: value})
 
 
 def _unedited_settings(
