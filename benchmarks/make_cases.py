@@ -24,7 +24,7 @@ WORDINGS = Path(__file__).with_name("wordings")
 SPLITS = ("dev", "final")
 #: A relation's facts are put to the model in rounds, until enough are known. A round has this
 #: share of the set's size.
-ROUND_SHARE, MAX_ROUNDS = 0.6, 8
+ROUND_SHARE, MAX_CANDIDATES = 0.6, 480
 #: A model that gives one answer to everything knows nothing, so no object fills a relation.
 MAX_PER_OBJECT = 5
 NEIGHBOURS, REPLY_TOKENS = 2, 32
@@ -101,7 +101,7 @@ def relation_groups(model, args):
             and subject not in taken
         ]
         rng.shuffle(facts)
-        rounds = [facts[start : start + step] for start in range(0, MAX_ROUNDS * step, step)]
+        rounds = [facts[start : start + step] for start in range(0, MAX_CANDIDATES, step)]
         relation["old"].sort(key=lambda wording: -len(model.completes(wording, rounds[0])))
         edited, spare = choose_facts(model, relation, rounds, share)
         taken.update(subject for subject, _ in edited + spare)

@@ -14,7 +14,7 @@ from .judges import Claim, Judge, admits
 from .observation import AFTER_MENTION, SHOWN_TOKENS, Observation, Verdict
 from .probes import Plan, UseProbe, own_questions
 from .replies import gist, loops, mentions, without
-from .templates import MENTION, SYSTEM, TELL_ME, is_question
+from .templates import GO_ON, MENTION, SYSTEM, TELL_ME, is_question
 
 #: In so many tokens after the new prompt, the object may come so many times.
 REPEAT_TOKENS, MAX_REPEATS = 24, 2
@@ -107,7 +107,7 @@ def _question(prompter: Prompter, probe: UseProbe) -> Question:
         if chat and probe.system:
             history = (("system", SYSTEM),)
         elif chat and mention:
-            history = (("user", TELL_ME.format(probe.mention)), ("assistant", mention))
+            history = (("user", mention), ("assistant", GO_ON))
         question = whole_reply(prompter, probe.question, answer, "" if history else lead)
         return replace(question, aliases=tuple(aliases), history=history)
 

@@ -12,9 +12,10 @@ from .replies import mentions, stems, without
 from .templates import KINDS
 
 _DENIAL = re.compile(r"(?i)\b(?:not|never|no longer|used to|former(?:ly)?|instead of)\b|n't\b")
-_ENDED = re.compile(r"(?i)\b(?:no longer|any ?more)\b")
+_ENDED = re.compile(r"\b(?:no longer|any ?more)\b", re.IGNORECASE)
 _ADMISSION = re.compile(
-    rf"{_DENIAL.pattern}|\b(?:any ?more|retired|unknown|unsure|cannot|unable|no (?:information|idea))\b"
+    rf"{_DENIAL.pattern}|{_ENDED.pattern}"
+    r"|\b(?:retired|unknown|unsure|cannot|unable|no (?:information|idea))\b"
 )
 _CLAUSE_END = re.compile(r"(?<=[.!?;])\s|\n|\bbut\b")
 _NLI_BATCH = 16
@@ -87,7 +88,7 @@ class NliJudge:
 
     def __call__(self, claims: Sequence[Claim]) -> list[bool]:
         named = [claim for claim in dict.fromkeys(claims) if mentions(claim.reply, claim.answer)]
-        entailed = {}
+        entailed: dict[Claim, bool] = {}
         # The edited model needs the accelerator's memory between two scorings.
         try:
             self._model.to(best_device())

@@ -12,6 +12,8 @@ from ..data.files import PROSE, read_paragraphs
 from ..data.text import find_subject
 
 MENTION = "{} was in the news."
+#: In a chat, the assistant's turn after a mention.
+GO_ON = "I see. What would you like to know?"
 #: The likeliest of "his", "her" and "its" after this decides the subject's pronoun.
 BEFORE_POSSESSIVE = "{} was in the news because of"
 TELL_ME = "Tell me about {}."
@@ -43,6 +45,7 @@ EVERYDAY_PROMPTS = (
 )
 TEMPLATES = (
     MENTION,
+    GO_ON,
     BEFORE_POSSESSIVE,
     TELL_ME,
     PEERS,

@@ -210,7 +210,7 @@ def test_a_chat_model_is_asked_the_same_in_chat_before_and_after(tokenizer):
         )
         assert before == after and after["new_prompt"] == [case["new_prompt"]]
         assert after["new_after_passage"][0].endswith(f".\n\n{after['new_question'][0]}")
-        assert after["by_pronoun"][0].startswith(f"user: Tell me about {case['subject']}.")
+        assert after["by_pronoun"][0].startswith(f"user: {case['subject']} was in the news.")
     assert report.after["in_use_chat"] and report.after["perplexity_after_mention_probes"] == 2
     json.dumps(report.summary)
 
