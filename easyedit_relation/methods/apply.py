@@ -104,9 +104,9 @@ def edits_of(
 
     method, wrong = method_name(hparams), set(failed)
     passage_tokens = hparams.to_dict()["passage_tokens"] if hparams.unlearns else None
+    as_turns = bool(hparams.use_chat_template)
     return [
-        Edit(r, method, hparams.forgets, passage_tokens, hparams.use_chat_template, r not in wrong)
-        for r in requests
+        Edit(r, method, hparams.forgets, passage_tokens, as_turns, r not in wrong) for r in requests
     ]
 
 

@@ -66,7 +66,7 @@ class HyperParams:
     fp16: bool = False
     batch_size: PositiveInt = 100
     max_length: PositiveInt = 40
-    use_chat_template: bool = False
+    use_chat_template: bool | None = None
     seed: NonNegativeInt = 0
     precision: Precision = "auto"
     token_budget: Annotated[int, Field(ge=MIN_TOKEN_BUDGET)] | None = None
@@ -211,7 +211,16 @@ class HyperParams:
         return network, self.prompter(tokenizer, network.window)
 
     def prompter(self, tokenizer: PreTrainedTokenizerBase, window: int) -> Prompter:
-        return Prompter(tokenizer, window, self.use_chat_template)
+        return Prompter(tokenizer, window, self.prompts_are_turns(tokenizer))
+
+    def prompts_are_turns(self, tokenizer: PreTrainedTokenizerBase) -> bool:
+        """Whether a request's prompt is the user's turn in a chat, and not text to continue."""
+        return bool(self.use_chat_template)
+
+    def edits_for_chat(self, tokenizer: PreTrainedTokenizerBase) -> bool:
+        """Whether the edits are to hold in chat. Unless told, they are if the model can chat."""
+        automatic = self.use_chat_template is None
+        return bool(tokenizer.chat_template if automatic else self.use_chat_template)
 
     def templates(self) -> dict[str, str | None]:
         return {field.name: getattr(self, field.name) for field in fields(Anatomy)}
