@@ -113,7 +113,7 @@ def _either(add: Adder) -> None:
 def _cases(add: Adder) -> None:
     """reading cases"""
     add("--skip-invalid", action="store_true", help="list bad records and go on without them")
-    add("--use-replacement", action="store_true", help="ReEditBench: edit towards step1's answer")
+    add("--use-replacement", action="store_true", help="edit old prompts towards other_answer")
     add("--hard", type=_positive, metavar="N", help="keep the N cases with the largest residuals")
 
 

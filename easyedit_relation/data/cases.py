@@ -41,6 +41,11 @@ class RelationCase(Record):
     neighbours: Annotated[tuple[Neighbour, ...], BeforeValidator(listed)] = ()
     other_answer: Name | None = None
 
+    def with_replacement(self) -> "RelationCase":
+        """The old prompt is to give its other answer, unless it already has a replacement."""
+        other = self.other_answer if self.other_answer != self.object else None
+        return self.model_copy(update={"replacement": self.replacement or other})
+
     def request(self, position: int = 1) -> Request:
         return Request(
             self.new_prompt,

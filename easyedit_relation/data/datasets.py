@@ -98,7 +98,7 @@ def read_cases(
         name, records = str(source), read_records(source, COLUMNS)
     else:
         name, records = "cases", as_records(source)
-    layout = format_of(records, use_replacement)
+    layout = format_of(records)
     public = is_public(records, layout)
     if isinstance(source, CaseSet):
         public, name = source.public, source.name
@@ -112,6 +112,8 @@ def read_cases(
         try:
             with naming(record_name(position, _subject_of(record))):
                 case = as_meant(layout.parse(record), verbatim=public)
+                if use_replacement and isinstance(case, RelationCase):
+                    case = case.with_replacement()
                 check(case)
             screen.admit(case.request(position))
             found.cases[position] = case
@@ -122,7 +124,14 @@ def read_cases(
     if not found:
         first = f"; {found.skipped[0].reason}" if found.skipped else ""
         raise InputError(f"{name}: no usable case{first}")
+    if use_replacement and not _takes_replacements(found):
+        raise InputError(f"{name}: use_replacement is for ReEditBench, or cases with other_answer")
     return found
+
+
+def _takes_replacements(cases: CaseSet) -> bool:
+    """A part of ReEditBench does, even if none of its cases has another answer."""
+    return any(isinstance(c, RelationCase) and (c.replacement or cases.public) for c in cases)
 
 
 def _subject_of(record: Any) -> object:

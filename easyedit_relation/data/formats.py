@@ -2,8 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import dataclass
 from typing import Any
 
 from .cases import RelationCase
@@ -56,11 +55,10 @@ class Format:
 
 
 _KNOWEDIT = "subject prompt target_new locality portability"
-_PAIRED = Format(parse_reeditbench, (), ["step1", "step2"], ["type step1 step2"])
 _RELATIONS = Format(RelationCase.model_validate, _FACT_ONLY, ["new_prompt"])
 #: Where records fit two formats equally well, the earlier one is theirs.
 _FORMATS = (
-    _PAIRED,
+    Format(parse_reeditbench, _FACT_ONLY, ["step1", "step2"], ["type step1 step2"]),
     _RELATIONS,
     Format(
         parse_counterfact,
@@ -81,7 +79,7 @@ _FORMATS = (
 )
 
 
-def format_of(records: Sequence[Any], use_replacement: bool) -> Format:
+def format_of(records: Sequence[Any]) -> Format:
     """The format that most of the records have."""
     # A table gives every row every column, so an empty field is no sign of a format.
     shapes = Counter(
@@ -93,11 +91,7 @@ def format_of(records: Sequence[Any], use_replacement: bool) -> Format:
         return sum(count for names, count in shapes.items() if _has(names, layout.marks))
 
     best = max(_FORMATS, key=fitting)
-    if not fitting(best):
-        return _RELATIONS
-    if best is _PAIRED:
-        return replace(best, parser=partial(parse_reeditbench, use_replacement=use_replacement))
-    return best
+    return best if fitting(best) else _RELATIONS
 
 
 def is_public(records: Sequence[Any], layout: Format) -> bool:

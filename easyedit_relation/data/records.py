@@ -14,8 +14,8 @@ from .tables import field_name
 from .text import Name, Text
 from .values import Cell, distinct, plain
 
-#: Everyday words that are a letter away from a field of ours, and still no slip.
-_USERS_OWN = ("question", "questions")
+#: Names in common use that are a letter away from a field of ours, and still no slip.
+_USERS_OWN = ("question", "questions", "target_neg")
 
 
 class Record(BaseModel):

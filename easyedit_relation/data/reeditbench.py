@@ -2,8 +2,15 @@
 
 from typing import Any
 
-from .cases import Neighbour, RelationCase
-from .records import Names, Record
+from pydantic import model_validator
+
+from .cases import RelationCase
+from .errors import InputError
+from .records import Names, Record, either, fields_of, listed
+from .values import plain
+
+#: What a step would not use, though a case does.
+_CASE_FIELDS = {*RelationCase.model_fields} - {"subject", "object"}
 
 
 class _Step(Record):
@@ -13,6 +20,16 @@ class _Step(Record):
     answers: Names = ()
     loc: str = ""
     loc_ans: str = ""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_what_would_be_lost(cls, step: Any) -> Any:
+        filled = {name for name, value in fields_of(step).items() if plain(value) is not None}
+        if misplaced := filled & _CASE_FIELDS:
+            raise InputError(f"{min(misplaced)} belongs beside the steps, and not in one")
+        if ("loc" in filled) != ("loc_ans" in filled):
+            raise InputError("loc and loc_ans go together, and one is empty")
+        return step
 
 
 class _NewStep(_Step):
@@ -24,19 +41,25 @@ class _Entry(Record):
     step2: _NewStep
 
 
-def parse_reeditbench(record: Any, use_replacement: bool = False) -> RelationCase:
-    entry = _Entry.model_validate(record)
+def parse_reeditbench(record: Any) -> RelationCase:
+    """The fields of a relation case may stand beside the two steps, and add to them."""
+    entry, fields = _Entry.model_validate(record), fields_of(record)
     old, new = entry.step1, entry.step2
-    other = next((answer for answer in old.answers[:1] if answer != new.answers[0]), None)
-    neighbours = {step.loc: step.loc_ans for step in (old, new) if step.loc and step.loc_ans}
-    return RelationCase(
-        subject=old.subject,
-        object=new.answers[0],
-        old_prompt=old.src,
-        new_prompt=new.src,
-        replacement=other if use_replacement else None,
-        other_answer=other,
-        old_paraphrases=(old.rephrase,) if old.rephrase else (),
-        new_paraphrases=(new.rephrase,) if new.rephrase else (),
-        neighbours=tuple(Neighbour(prompt=p, answer=a) for p, a in neighbours.items()),
+    in_steps = {
+        "subject": old.subject,
+        "object": new.answers[0],
+        "old_prompt": old.src,
+        "new_prompt": new.src,
+        "other_answer": next((a for a in old.answers[:1] if a != new.answers[0]), None),
+    }
+    for name, value in in_steps.items():
+        fields[name] = either({**fields, "the steps": value}, "the steps", name)
+    neighbours = {step.loc: step.loc_ans for step in (old, new) if step.loc}
+    lists: dict[str, list[Any]] = {
+        "old_paraphrases": [old.rephrase] if old.rephrase else [],
+        "new_paraphrases": [new.rephrase] if new.rephrase else [],
+        "neighbours": [{"prompt": p, "answer": a} for p, a in neighbours.items()],
+    }
+    return RelationCase.model_validate(
+        fields | {name: own + listed(fields.get(name)) for name, own in lists.items()}
     )

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 from pydantic import ValidationError
@@ -30,12 +30,11 @@ class Request:
     forgets: bool = False
     #: A second answer, and how far to move from `target` towards it.
     blend: tuple[str, float] | None = None
-    # Checkpoints hold a digest of the requests' repr, which these would change.
     #: Other names of the subject.
-    aliases: tuple[str, ...] = field(default=(), repr=False)
+    aliases: tuple[str, ...] = ()
     #: Further wordings of `prompt` and of `old_prompt`, each of which holds the subject.
-    training_prompts: tuple[str, ...] = field(default=(), repr=False)
-    old_training_prompts: tuple[str, ...] = field(default=(), repr=False)
+    training_prompts: tuple[str, ...] = ()
+    old_training_prompts: tuple[str, ...] = ()
 
     def __str__(self) -> str:
         return record_name(self.position, self.subject)

@@ -100,7 +100,6 @@ def test_fields_for_training_reach_the_request_and_those_for_scoring_do_not():
     (request,) = cases.requests()
     assert request == parse_request(cases.host_requests()[0]) == parse_request(FACT | training)
     assert (request.aliases, request.training_prompts) == (("Urim",), ("Ur lies in",))
-    assert repr(request) == repr(parse_request(FACT))
     assert cases.edit_arguments()["other_facts"][0][0]["answers"] == ["brick"]
 
 

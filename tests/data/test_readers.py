@@ -106,6 +106,35 @@ def test_reeditbench_fields_are_mapped(saved):
     assert ReEditBenchDataset(path, use_replacement=True)[0].replacement == "Bea"
 
 
+def test_a_cases_own_fields_count_beside_the_steps():
+    extra = {"replacement": "Cy", "new_paraphrases": ["newer?"], "aliases": ["Brill town"], "id": 3}
+    (case,) = read_cases([entry() | extra], use_replacement=True)
+    assert (case.replacement, case.aliases) == ("Cy", ("Brill town",))
+    assert case.new_paraphrases == ("new?", "newer?")
+
+
+@pytest.mark.parametrize(
+    ("extra", "cause"),
+    [
+        ({"object": "Cy"}, "object mean the same, but differ"),
+        ({"locality_prompt": "Ur is in"}, "locality_prompt is a field of fact cases"),
+        ({"step2": entry()["step2"] | {"context": "So"}}, "context belongs beside the steps"),
+        ({"step2": entry()["step2"] | {"loc": "Ur?", "loc_ans": ""}}, "go together"),
+    ],
+)
+def test_a_field_that_reeditbench_would_lose_is_refused(extra, cause):
+    with pytest.raises(InputError, match=cause):
+        read_cases([entry() | extra])
+
+
+def test_use_replacement_is_used_or_refused():
+    (case,) = read_cases(read_cases([CASES[0] | {"other_answer": "Ur"}]), use_replacement=True)
+    assert case.replacement == "Ur"
+    for record in (CASES[0], {"prompt": "Brill is in", "target_new": "Peru"}):
+        with pytest.raises(InputError, match="use_replacement is for ReEditBench"):
+            read_cases([record], use_replacement=True)
+
+
 def test_a_public_files_bad_records_are_skipped(saved):
     records = [entry(new="Who owned Bril?"), entry(), entry(answer=""), entry(answer="Cy")]
     found = ReEditBenchDataset(saved(json.dumps(records)))
