@@ -1,13 +1,11 @@
-"""Reading users' files within limits, and writing ours atomically."""
+"""Reading users' files within limits."""
 
 import json
 import os
 import re
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
-from uuid import uuid4
 
 from .errors import InputError
 from .literals import parse_json
@@ -90,15 +88,3 @@ def _parse(text: str, path: PathLike, first_line: int) -> Any:
         ) from error
     except RecursionError as error:
         raise InputError(f"{path}, line {first_line}: nested too deeply") from error
-
-
-@contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """A scratch file that becomes `path` only once it is whole."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    scratch = path.with_name(f".{uuid4().hex}{path.suffix}")
-    try:
-        yield scratch
-        scratch.replace(path)
-    finally:
-        scratch.unlink(missing_ok=True)

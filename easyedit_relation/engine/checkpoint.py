@@ -11,8 +11,8 @@ from pydantic_core import to_jsonable_python
 from transformers import PreTrainedModel
 
 from ..data.errors import InputError
-from ..data.files import replacing
 from ..data.requests import Request, naming
+from ..data.scratch import replacing
 from .digests import fingerprint
 from .edit_file import EditFile, write_edit_file
 from .edit_log import Edit

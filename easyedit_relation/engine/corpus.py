@@ -35,7 +35,7 @@ def open_corpus(
     network: Network, prompter: Prompter, source: str | None, size: int | None, samples: Path
 ) -> Corpus:
     """Passages from `source`, or sampled from the model and kept in the folder `samples`."""
-    length = min(PASSAGE_TOKENS, network.window - 1)
+    length = min(PASSAGE_TOKENS, network.window - max(1, len(prompter.opening)))
     wanted = size or -(-TOKENS_PER_DIMENSION * network.key_size // length)
 
     def cut(texts: Iterable[str]) -> list[Tokens]:

@@ -1,7 +1,5 @@
 """The edit file: the change to a model, its edits, and what methods need to go on from there."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,7 +7,7 @@ from typing import Any
 import torch
 from pydantic import BaseModel, ValidationError
 from safetensors import SafetensorError, safe_open
-from safetensors.torch import load_file, save_file
+from safetensors.torch import save_file
 from torch import Tensor
 from transformers import PreTrainedModel
 
@@ -19,6 +17,7 @@ from .digests import CASTS, Digests, differ_only_by_casts, fingerprint
 from .edit_log import Edit
 from .ledger import Batch, Ledger
 from .migration import recovered_edits
+from .tensor_files import load_tensors
 from .tree import Tokens
 
 EDIT_FILE = "edit.safetensors"
@@ -59,8 +58,7 @@ class EditFile:
                 raise InputError(f"{path}: not a saved edit, but tensors of another kind")
             if (version := metadata["format_version"]) not in ("1", "2"):
                 raise InputError(f"{path}: format version {version}; this release reads 1 and 2")
-            # Copies, because a mapped tensor would follow its file, and round as it is aligned.
-            tensors = {name: tensor.clone() for name, tensor in load_file(path).items()}
+            tensors = load_tensors(path)
             record = Record.model_validate_json(tensors["record"].numpy().tobytes())
         except ValidationError as error:
             raise InputError(f"{path}: the saved edit is damaged ({explain(error)})") from error
@@ -135,24 +133,4 @@ def write_edit_file(ledger: Ledger, path: Path, **more: Any) -> None:
     text = record.model_dump_json(exclude_defaults=True)
     tensors["record"] = torch.frombuffer(bytearray(text.encode()), dtype=torch.uint8)
     metadata = {"format_version": str(FORMAT_VERSION), "model_fingerprint": ledger.fingerprint}
-    save_tensors(tensors, path, metadata)
-
-
-def save_tensors(tensors: dict[str, Tensor], path: Path, metadata: dict[str, str]) -> None:
-    """With the mode of any new file, where safetensors would make it private."""
-    path.touch()
-    mode = path.stat().st_mode
-    with writing(path.parent):
-        save_file(tensors, path, metadata)
-    path.chmod(mode)
-
-
-@contextmanager
-def writing(folder: Path) -> Iterator[None]:
-    """A full disk as an `OSError`. Safetensors and tokenizers, written in Rust, raise others."""
-    try:
-        yield
-    except Exception as error:
-        if isinstance(error, OSError) or "os error" not in str(error):
-            raise
-        raise OSError(f"{folder}: cannot be written to ({error})") from error
+    save_file(tensors, path, metadata)

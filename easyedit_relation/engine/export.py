@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import torch
+from safetensors.torch import save_file
 from torch.nn.functional import pad
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 from transformers.pytorch_utils import Conv1D
@@ -12,7 +13,7 @@ from transformers.pytorch_utils import Conv1D
 from ..data.errors import InputError
 from .delta import Update, WeightDelta, matrix_of
 from .digests import differ_only_by_casts, digest
-from .edit_file import EDIT_FILE, EditFile, save_tensors, write_edit_file, writing
+from .edit_file import EDIT_FILE, EditFile, write_edit_file
 from .ledger import Batch, Ledger
 from .source import Source
 
@@ -54,18 +55,16 @@ def save_edit(
         save_adapter(model, ledger.delta, source, folder / ADAPTER_FOLDER)
     else:
         log.info("Saving the whole model, since no adapter on a stored model would give it")
-        with writing(folder):
-            model.save_pretrained(folder / MODEL_FOLDER)
-            tokenizer.save_pretrained(folder / MODEL_FOLDER)
+        model.save_pretrained(folder / MODEL_FOLDER)
+        tokenizer.save_pretrained(folder / MODEL_FOLDER)
     origin = source.digests if source and not unchanged else {}
     write_edit_file(ledger, folder / EDIT_FILE, source=origin)
 
 
 def _is_exact_as_lora(model: PreTrainedModel, ledger: Ledger) -> bool:
-    """Not so for a dense change, nor for one that was rounded by a cast and cast back."""
-    tolerance = max(torch.finfo(model.dtype).eps, 1e-5)
+    """Not so for a dense change, nor for one that a later cast has rounded again."""
     return ledger.delta.is_low_rank and all(
-        torch.allclose(matrix_of(model, name), ledger.edited(name, update), tolerance, 1e-6)
+        torch.allclose(matrix_of(model, name), ledger.edited(name, update), 1e-5, 1e-6)
         for name, update in ledger.delta.items()
     )
 
@@ -92,7 +91,7 @@ def save_adapter(model: PreTrainedModel, delta: WeightDelta, base: Source, folde
         target_modules=sorted(delta),
         fan_in_fan_out=isinstance(model.get_submodule(next(iter(delta))), Conv1D),
     ).save_pretrained(str(folder))
-    save_tensors(tensors, folder / "adapter_model.safetensors", {"format": "pt"})
+    save_file(tensors, folder / "adapter_model.safetensors", {"format": "pt"})
     (folder / "README.md").write_text(_CARD.format(dtype=dtype_name(model)), encoding="utf-8")
 
 

@@ -67,12 +67,14 @@ class Source:
         return _layout(self.model) == _layout(model)
 
     def has_weights_of(self, model: PreTrainedModel) -> bool:
-        """Whether loading the checkpoint gives this model, in its own dtype or in float32."""
-        dtypes = {parameter.dtype for parameter in model.parameters()}
-        if not self.has_layout_of(model) or dtypes not in ({self.model.dtype}, {torch.float32}):
+        """Whether loading the checkpoint in this model's dtype gives this model."""
+        if not self.has_layout_of(model) or len({p.dtype for p in model.parameters()}) > 1:
             return False
         stored = self.model.state_dict()
-        return all(digest(stored[name]) == digest(own) for name, own in model.state_dict().items())
+        return all(
+            digest(stored[name], (own.dtype,)) == digest(own)
+            for name, own in model.state_dict().items()
+        )
 
     def agrees_with(self, tokenizer: PreTrainedTokenizerBase) -> bool:
         """Whether the checkpoint's tokenizer, if it has one, reads text as this one does."""

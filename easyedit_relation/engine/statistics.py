@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from safetensors import SafetensorError, safe_open
-from safetensors.torch import load_file, save_file
+from safetensors.torch import save_file
 from torch import Tensor
 
 from ..data.errors import InputError
@@ -29,6 +29,7 @@ from .moments import (
 from .network import Network
 from .prompter import Prompter
 from .solve import Spectrum
+from .tensor_files import load_tensors
 
 log = logging.getLogger(__name__)
 
@@ -197,7 +198,7 @@ def cached_tensors(
     stamp = {"format_version": str(FORMAT_VERSION), "source": source, "model": fingerprint}
     with suppress(OSError, SafetensorError), safe_open(path, "pt") as stored:
         if stored.metadata() == stamp:
-            return load_file(path)
+            return load_tensors(path)
     tensors = {name: tensor.cpu().contiguous() for name, tensor in compute().items()}
     # A shared folder of statistics may be read-only.
     with suppress(OSError, SafetensorError), replacing(path) as scratch:

@@ -113,7 +113,8 @@ def assert_step_equals(step, formula):
 
 @pytest.mark.parametrize("method", FORMULAS)
 def test_each_loss_and_its_gradient_equal_the_formula(method, tokenizer):
-    assert_step_equals(Step(method, tokenizer, retain_weight=0.7), FORMULAS[method])
+    settings = {} if method == "gradascent" else {"retain_weight": 0.7}
+    assert_step_equals(Step(method, tokenizer, **settings), FORMULAS[method])
 
 
 @pytest.mark.parametrize("architecture", ["gpt2", "llama"])
@@ -217,7 +218,8 @@ def test_a_lora_under_checkpointing_and_bfloat16_is_a_plain_adapter(
     attributes, config = set(vars(model)), model.config.to_dict()
     settings = {"training_arguments": {"gradient_checkpointing": True}, "precision": "bfloat16"}
     apply_doge_to_model(model, tokenizer, FORGET, quick("doge", lora_rank=4, lr=0.01, **settings))
-    save_edit(model, tokenizer, tmp_path)
+    tiny_model(architecture).save_pretrained(tmp_path / "base")
+    save_edit(model, tokenizer, tmp_path, str(tmp_path / "base"))
     plain = PeftModel.from_pretrained(tiny_model(architecture), tmp_path / "adapter")
     assert not torch.allclose(
         model(tokens).logits, tiny_model(architecture)(tokens).logits, atol=1e-3

@@ -31,7 +31,9 @@ def test_more_edits_in_a_pass_take_no_more_waiting(method, tokenizer):
             }
             for n in range(count)
         ]
-        hparams = quick(method, token_budget=2**16, mom2_n_samples=16)
+        hparams = quick(method, token_budget=2**16)
+        if method != "ice":
+            hparams.mom2_n_samples = 16
         if method == "nse":
             # Every round is then taken, for few edits as for many.
             hparams.residual_tolerance = 0

@@ -80,7 +80,7 @@ CHANGES = {
     "a merged adapter": merge_a_lora,
     "a resized embedding": lambda model: model.resize_token_embeddings(608, mean_resizing=False),
     "an untied head": untie,
-    "bfloat16": lambda model: model.bfloat16(),
+    "one part rounded": lambda model: model.transformer.wpe.bfloat16().float(),
     "there and back": lambda model: model.half().float(),
 }
 
@@ -141,14 +141,23 @@ def test_an_adapter_pins_the_hubs_revision_and_another_is_saved_whole(
     assert_same_logits(reloaded(tmp_path / "old"), model)
 
 
-@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
-def test_an_adapter_on_a_bfloat16_checkpoint_names_its_dtype(dtype, tokenizer, tmp_path):
-    tiny_model().bfloat16().save_pretrained(tmp_path / "base")
+@pytest.mark.parametrize("stored", [torch.float32, torch.bfloat16])
+@pytest.mark.parametrize("dtype", [torch.float32, *HALVES])
+def test_an_adapter_names_the_dtype_of_its_edits(stored, dtype, tokenizer, tmp_path):
+    tiny_model().to(stored).save_pretrained(tmp_path / "base")
     model = AutoModelForCausalLM.from_pretrained(tmp_path / "base", dtype=dtype)
     edited(model, tokenizer=tokenizer).save(tmp_path / "out")
     assert_same_logits(reloaded(tmp_path / "out"), model)
     card = (tmp_path / "out/adapter/README.md").read_text()
     assert getattr(torch, re.search(r'dtype="(\w+)"', card)[1]) == dtype
+    # The line without a dtype gives the same change, on the checkpoint as it is stored.
+    plain = AutoPeftModelForCausalLM.from_pretrained(tmp_path / "out/adapter").merge_and_unload()
+    torch.testing.assert_close(
+        plain.get_parameter(EDITED).float(),
+        model.get_parameter(EDITED).float(),
+        atol=2e-3,
+        rtol=1e-2,
+    )
 
 
 def test_a_whole_model_is_loaded_onto_its_checkpoint_and_no_other(
