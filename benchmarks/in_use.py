@@ -48,8 +48,7 @@ def main():
         print_scores(report, args.worst)
         print(f"{method}: {seconds:.1f} s to edit, {report.seconds['score']:.1f} s to score\n")
         if args.out:
-            (args.out / method).mkdir(parents=True, exist_ok=True)
-            report.save(args.out / method)
+            report.save(args.out / method, overwrite=True)
 
 
 def print_scores(report, worst):

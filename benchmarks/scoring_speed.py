@@ -22,7 +22,7 @@ def main():
     logging.disable(logging.WARNING)
 
     quality, cases = need("evaluate:compute_edit_quality"), read_cases(args.cases, limit=args.limit)
-    editor = RelationEditor(args.model, "ft-m", num_steps=5)
+    editor = RelationEditor(args.model, "ft-m", num_steps=5, in_use_cases=0)
     editor.edit(cases, evaluate=False)
     model, tokenizer, hparams = editor.model, editor.tokenizer, editor.hparams
     tokenizer.pad_token = tokenizer.eos_token

@@ -28,7 +28,7 @@ from .methods.recheck import recheck
 from .methods.table import hparams_for, load_hparams, method_name, parse_method
 from .metrics.scorer import Scorer
 from .report.earlier import add_earlier_edits
-from .report.folder import result_folder
+from .report.folder import recover, result_folder
 from .report.report import Report
 
 log = logging.getLogger(__name__)
@@ -114,11 +114,12 @@ class Session:
                     log.warning(_STALE)
                     report.notes.append(_STALE)
                 report.seconds["export"] = self._seconds.pop("export")
-                report.save(scratch)
+                report.write(scratch)
 
     def load(self, folder: PathLike) -> None:
         """Apply the edits that `save` wrote, or those in the file of an unfinished run."""
         self.hparams.open(self.model, self.tokenizer)
+        recover(Path(folder))
         load_edit(self.model, Path(folder), self._source)
         self.report = None
 
@@ -178,7 +179,7 @@ class Session:
         self.inputs |= {
             Path(source).absolute()
             for source in (*sources, *named, *options)
-            if source and isinstance(source, str | os.PathLike)
+            if isinstance(source, str | os.PathLike) and source
         }
 
     def _new_report(self, method: str | None, earlier: int, **parts: Any) -> Report:
@@ -196,6 +197,7 @@ class Session:
             settings=hparams.to_dict(),
             seconds=seconds,
             dtype=dtype_name(self.model),
+            group_members=self.scorer.abilities.group_members,
             **parts,
         )
         add_earlier_edits(self.report, ledger, edits, statuses)

@@ -2,10 +2,10 @@
 
 import logging
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Sized
 from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeGuard
 
 from .data.errors import InputError
 from .data.files import PathLike
@@ -54,12 +54,12 @@ class Benchmark:
 
     def read(self, forget: list[Sample], retain: Source | None) -> Sets:
         sources = {
-            "retain": self.retain_eval or retain,
+            "retain": self.retain_eval if _is_given(self.retain_eval) else retain,
             "real_authors": self.real_authors,
             "world_facts": self.world_facts,
             "holdout": self.holdout,
         }
-        sets: Sets = {name: read_samples(source) for name, source in sources.items() if source}
+        sets: Sets = {name: read_samples(s) for name, s in sources.items() if _is_given(s)}
         for path in self.multiple_choice:
             name = Path(path).stem
             sets[f"{name}_choices" if name in (*sources, "forget", *sets) else name] = read_as(
@@ -91,7 +91,7 @@ class Unlearner(Session):
         """
         hparams: Any = self.hparams
         options = self._benchmark(benchmark, forget, retain)
-        if not evaluate and (unused := [name for name, value in benchmark.items() if value]):
+        if not evaluate and (unused := [n for n, value in benchmark.items() if _is_given(value)]):
             raise InputError(f"{unused[0]}: is only for scoring, which has been turned off")
         if isinstance(retain, str | Path):
             hparams.retain = retain
@@ -129,7 +129,9 @@ class Unlearner(Session):
     ) -> Report:
         """Score the model as it was and, if it has been changed, as it is."""
         options = self._benchmark(benchmark, forget, retain)
-        found = self._read(forget, limit, skip_invalid, True) if forget else SampleSet({}, [])
+        found = SampleSet({}, [])
+        if _is_given(forget):
+            found = self._read(forget, limit, skip_invalid, True)
         sets = self._checked(options.read(list(found.samples.values()), retain))
         if not sets:
             raise InputError("there is nothing to score; give a forget set, or another set")
@@ -243,6 +245,11 @@ class Unlearner(Session):
             if "forget" in sets
             else [],
         )
+
+
+def _is_given(source: Source | None) -> TypeGuard[Source]:
+    """A DataFrame has no truth value."""
+    return len(source) > 0 if isinstance(source, Sized) else source is not None
 
 
 def _observe(

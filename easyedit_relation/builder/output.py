@@ -70,7 +70,7 @@ class Built:
             paired = json.dumps(list(map(_paired, self.cases)), ensure_ascii=False, indent=1)
             (scratch / PAIRED_FILE).write_text(paired, encoding="utf-8")
             write_sample(scratch / REVIEW_FILE, self.cases, self.settings["seed"])
-            self.report().save(scratch)
+            self.report().write(scratch)
 
 
 def _paired(case: dict[str, Any]) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ..data.errors import InputError
-from ..report.folder import CHECKPOINT_FILE, ROWS_FILE, check_free, result_folder
+from ..report.folder import CHECKPOINT_FILE, ROWS_FILE, check_free
 from ..report.manifest import read_stored
 from ..report.unlisted import tensors_of_edit
 from .options import inputs, refuse
@@ -50,10 +50,7 @@ class Out:
     def save(self, result: Any) -> None:
         """Save a report or a comparison."""
         if self.folder and is_first_process():
-            with result_folder(
-                self.folder, self.overwrite, self._results, inputs=self._inputs
-            ) as new:
-                result.save(new)
+            result.save(self.folder, self.overwrite, self._inputs)
             self._end()
 
     def save_edit(self, session: Any) -> None:

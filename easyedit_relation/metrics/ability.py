@@ -46,6 +46,8 @@ class Abilities:
         if limit and not tasks:
             raise InputError("task_limit: there are no tasks to limit")
         self._limit = limit
+        #: The names of the latest scores that the score of a group sums up.
+        self.group_members: list[str] = []
         self._named = [_HARNESS_NAMES.get(t.lower(), t) for t in tasks if not Path(t).suffix]
         self._local = {Path(t).stem.lower(): _documents(Path(t)) for t in tasks if Path(t).suffix}
         if len({*self._named, *self._local}) < len(tasks):
@@ -94,7 +96,17 @@ class Abilities:
         except (OSError, ValueError, AssertionError) as error:
             raise InputError(f"tasks: the harness cannot run them: {error}") from error
         # Under `accelerate launch`, it answers only the first process.
-        return dict(_scores(outcome["results"])) if outcome else {}
+        if not outcome:
+            return {}
+        results = outcome["results"]
+        summed_up = (
+            member
+            for group, members in outcome["group_subtasks"].items()
+            if any(_scores({group: results.get(group, {})}))
+            for member in members
+        )
+        self.group_members = list(dict(_scores({m: results.get(m, {}) for m in summed_up})))
+        return dict(_scores(results))
 
 
 def _scores(results: Mapping[str, Mapping[str, Any]]) -> Iterator[tuple[str, float]]:

@@ -44,7 +44,7 @@ class Scorer:
         self._paragraphs = read_paragraphs(self.perplexity_text)
         self._references = read_references(self.references) if self.references else None
         self._judge_model: tuple[Network, Prompter] | None = None
-        self._abilities = Abilities(self.tasks, self.task_limit)
+        self.abilities = Abilities(self.tasks, self.task_limit)
 
     @classmethod
     def take_from(cls, settings: dict[str, Any]) -> "Scorer":
@@ -64,7 +64,7 @@ class Scorer:
 
     def health(self, network: Network, prompter: Prompter) -> dict[str, float]:
         """The scores that no case bears on."""
-        abilities = self._abilities.measure(network.model, prompter.tokenizer)
+        abilities = self.abilities.measure(network.model, prompter.tokenizer)
         return {"perplexity": perplexity(network, prompter, self._paragraphs), **abilities}
 
     def observe(

@@ -11,8 +11,9 @@ from rich import box
 from rich.console import Group, RenderableType
 from rich.table import Table
 
+from ..data.files import PathLike
 from ..metrics.observation import PROBES
-from .folder import PAGE_FILE
+from .folder import COMPARISON, PAGE_FILE, result_folder
 from .measures import BETTER, better, format_metric, in_use_heading, is_rate, shown, shown_in_use
 from .page import comparison_page
 from .report import FORMAT_VERSION, versions
@@ -85,13 +86,19 @@ class Comparison:
     rows: list[Row]
     #: "kept" where all edits stay in the model, and "alone" where each is made by itself.
     protocol: str = "kept"
+    #: The scores of tasks that a group's score sums up. They would make the table too wide.
+    group_members: list[str] = field(default_factory=list)
     versions: dict[str, str] = field(default_factory=versions)
     format_version: int = FORMAT_VERSION
 
-    def save(self, folder: Path) -> None:
-        (folder / "comparison.json").write_text(json.dumps(asdict(self), indent=1))
-        (folder / "comparison.md").write_text(self.markdown(), encoding="utf-8")
-        (folder / PAGE_FILE).write_text(comparison_page(self), encoding="utf-8")
+    def save(
+        self, folder: PathLike, overwrite: bool = False, inputs: Iterable[PathLike] = ()
+    ) -> None:
+        """`inputs` are files that must never be replaced."""
+        with result_folder(Path(folder), overwrite, COMPARISON, inputs=inputs) as scratch:
+            (scratch / "comparison.json").write_text(json.dumps(asdict(self), indent=1))
+            (scratch / "comparison.md").write_text(self.markdown(), encoding="utf-8")
+            (scratch / PAGE_FILE).write_text(comparison_page(self), encoding="utf-8")
 
     def columns(self) -> dict[str, str]:
         present = shown(row.metrics for row in self.rows)
@@ -101,7 +108,7 @@ class Comparison:
             name: name.removesuffix("_accuracy")
             for name in present
             if name.startswith(("om_", "op_"))
-            or not (name in BETTER or re.fullmatch(_SET_METRIC, name))
+            or not (name in (*BETTER, *self.group_members) or re.fullmatch(_SET_METRIC, name))
         }
         wanted = columns | further | {"perplexity": "ppl"}
         return {name: heading for name, heading in wanted.items() if name in present}

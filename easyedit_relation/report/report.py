@@ -2,7 +2,7 @@
 
 import json
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, field
 from importlib.metadata import version
 from pathlib import Path
@@ -12,11 +12,13 @@ from rich.console import RenderableType
 
 from .. import __version__
 from ..data.datasets import CaseSet
+from ..data.files import PathLike
 from ..metrics.observation import Observation
-from .folder import PAGE_FILE, REPORT_FILE
+from .folder import PAGE_FILE, REPORT_FILE, SCORES, result_folder
 from .page import report_page
 from .plots import Plot
 from .terminal import as_text, summary_of
+from .worst import worst_replies
 
 FORMAT_VERSION = 1
 _SHOWN_FIELDS = {
@@ -55,8 +57,12 @@ class Report:
     timeline: list[dict[str, float]] = field(default_factory=list)
     #: The samples of the sets that are scored beside a forget set, and the model's earlier edits.
     other_cases: list[dict[str, Any]] = field(default_factory=list)
+    #: The scores of tasks that the score of a group sums up.
+    group_members: list[str] = field(default_factory=list)
     plots: list[Plot] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    #: Why a run ended before its last case, if it did.
+    stopped: str | None = None
     versions: dict[str, str] = field(default_factory=versions)
     format_version: int = FORMAT_VERSION
 
@@ -77,12 +83,21 @@ class Report:
         """The earlier edits that had taken, and no longer hold."""
         return [case for case in self.other_cases if case["status"] == "broken"]
 
-    def save(self, folder: Path) -> None:
+    def save(
+        self, folder: PathLike, overwrite: bool = False, inputs: Iterable[PathLike] = ()
+    ) -> None:
+        """Save the scores alone. `inputs` are files that must never be replaced."""
+        with result_folder(Path(folder), overwrite, SCORES, inputs=inputs) as scratch:
+            self.write(scratch)
+
+    def write(self, scratch: Path) -> None:
+        """Add the report to a result that is being put together."""
         start = time.perf_counter()
-        (folder / PAGE_FILE).write_text(report_page(self), encoding="utf-8")
+        (scratch / PAGE_FILE).write_text(report_page(self), encoding="utf-8")
         self.seconds["report"] = time.perf_counter() - start
-        text = json.dumps(asdict(self), indent=1, ensure_ascii=False)
-        (folder / REPORT_FILE).write_text(text, encoding="utf-8")
+        worst = [asdict(reply) for reply in worst_replies(self.cases)]
+        text = json.dumps(asdict(self) | {"worst_replies": worst}, indent=1, ensure_ascii=False)
+        (scratch / REPORT_FILE).write_text(text, encoding="utf-8")
 
     def __rich__(self) -> RenderableType:
         return summary_of(self)

@@ -52,7 +52,7 @@ def test_a_failed_save_loses_nothing(run, tmp_path, monkeypatch):
     def full_disk(*_):
         raise OSError(28, "No space left on device")
 
-    monkeypatch.setattr(Report, "save", full_disk)
+    monkeypatch.setattr(Report, "write", full_disk)
     assert run("edit", "--no-eval", "--overwrite", "--method", "memit") == 2
     assert {path: path.read_bytes() for path in before} == before
     monkeypatch.undo()

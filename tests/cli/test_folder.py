@@ -134,7 +134,7 @@ def test_scores_never_take_the_place_of_a_saved_edit(run, refused, out):
 
 def test_a_resumed_run_spares_the_users_folder(run, refused, out, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(Report, "save", lambda *_: os.kill(os.getpid(), 2))
+        patch.setattr(Report, "write", lambda *_: os.kill(os.getpid(), 2))
         assert run("edit", *LOW_RANK) == 130
     write(out / "model/notes.txt")
     assert "model is in the way" in refused("edit", "--resume", *LOW_RANK)
@@ -184,13 +184,13 @@ def test_only_the_scratch_of_dead_runs_is_cleared(run, out, monkeypatch):
     write(out / ".unfinished-x1/fresh/report.html")
     write(out / f".{'a' * 32}.safetensors")
     write(out / ".unfinished-thoughts/notes.txt")
-    save = Report.save
+    save = Report.write
 
     def save_while_another_run_starts(report, folder):
         save(report, folder)
         assert run("evaluate", "--set", "no_such_setting=1") == 2
 
-    monkeypatch.setattr(Report, "save", save_while_another_run_starts)
+    monkeypatch.setattr(Report, "write", save_while_another_run_starts)
     assert run("evaluate") == 0
     assert {name for name in contents(out) if not name.endswith(".json")} == {
         ".unfinished-thoughts/notes.txt",

@@ -8,6 +8,7 @@ import pytest
 import yaml
 
 from easyedit_relation import InputError, RelationEditor
+from easyedit_relation.report.comparison import Comparison, Row
 from tests.tiny import CASES
 
 tasks = pytest.importorskip("lm_eval.tasks")
@@ -55,7 +56,9 @@ def test_every_metric_of_the_harness_is_reported(model_folder, tmp_path, monkeyp
     manager = partial(tasks.TaskManager, include_path=str(tmp_path), include_defaults=False)
     monkeypatch.setattr(tasks, "TaskManager", lambda **_: manager())
 
-    scores = RelationEditor(model_folder, tasks=["sums", "prose", "exam"]).evaluate(CASES).before
+    editor = RelationEditor(model_folder, tasks=["sums", "prose", "exam"], in_use_cases=0)
+    report = editor.evaluate(CASES)
+    scores = report.before
     assert scores["sums_exact_match_strict-match"] == 1
     assert "sums_exact_match_flexible-extract" in scores
     assert math.log2(scores["prose_byte_perplexity"]) == pytest.approx(
@@ -64,6 +67,9 @@ def test_every_metric_of_the_harness_is_reported(model_folder, tmp_path, monkeyp
     # The two rows differ only in their label, so one of them is answered rightly.
     assert scores["exam_accuracy"] == scores["quiz_accuracy"] == scores["quiz_acc_norm"] == 0.5
     assert not any("stderr" in name or "alias" in name for name in scores)
+    table = Comparison("tiny", 0, {}, [Row("unedited", scores)], "kept", report.group_members)
+    assert {"exam_accuracy", "prose_bits_per_byte"} <= table.columns().keys()
+    assert not any(name.startswith("quiz") for name in table.columns())
 
 
 def test_two_tasks_of_one_name_are_refused(model_folder, tmp_path):

@@ -1,5 +1,8 @@
+import json
+
 import pytest
 
+from easyedit_relation import InputError
 from easyedit_relation.report.comparison import Comparison, Row
 from easyedit_relation.report.measures import better, format_metric
 from easyedit_relation.report.page import report_page
@@ -38,3 +41,32 @@ def test_earlier_edits_that_broke_come_first():
     assert text.index("Corfe is in") < text.index("success") and "Brill" not in text
     assert page.index("Corfe is in") < page.index("success")
     assert page.rindex("Corfe is in") < page.index("Ada Lane") < page.index("Brill is in")
+
+
+def scored(*cases):
+    return Report(None, "tiny", 0, {"before": {}, "after": {}, "counts": {}}, [*cases], {}, {})
+
+
+@pytest.mark.parametrize("result", [scored(), Comparison("tiny", 0, {}, [Row("unedited")])])
+def test_saving_from_python_replaces_only_a_result(result, tmp_path):
+    result.save(tmp_path)
+    with pytest.raises(InputError, match="already holds"):
+        result.save(tmp_path)
+    result.save(str(tmp_path), overwrite=True)
+    (tmp_path / "report.html").write_text("mine")
+    with pytest.raises(InputError, match="is in the way"):
+        result.save(tmp_path, overwrite=True)
+    assert (tmp_path / "report.html").read_text() == "mine"
+
+
+def test_the_json_lists_the_worst_replies(tmp_path):
+    measure = "other_facts"
+
+    def phase(said):
+        return {"said": {measure: [{"prompt": "Ur?", "said": said}]}, "scores": {measure: [0]}}
+
+    case = {"position": 1, "status": "edited", "before": phase("Iraq"), "after": phase("Peru")}
+    scored(case).save(tmp_path)
+    assert json.loads((tmp_path / "report.json").read_text())["worst_replies"] == [
+        {"position": 1, "measure": measure, "prompt": "Ur?", "before": "Iraq", "after": "Peru"}
+    ]
