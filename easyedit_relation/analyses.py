@@ -182,7 +182,9 @@ class Study:
 
     def _run(self, cases: CaseSet) -> Report:
         try:
-            return self.editor.edit(cases)
+            # A plot covers every case, also where that damages the model.
+            with swapped(self.editor.hparams, "undo_damage", False):
+                return self.editor.edit(cases)
         finally:
             self.editor.undo()
 

@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 
@@ -24,6 +25,13 @@ def private_cache(tmp_path_factory):
         patch.setenv("PYTHONPATH", os.pathsep.join([os.getcwd(), os.getenv("PYTHONPATH", "")]))  # noqa: PTH109
         patch.chdir(tmp_path_factory.mktemp("work"))
         yield
+
+
+@pytest.fixture(scope="module", autouse=True)
+def cheap_garbage_collection():
+    """The Trainer collects garbage twice a run, and would go through every import each time."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")

@@ -44,6 +44,8 @@ def edit(options: Namespace) -> None:
     editor = _open("RelationEditor", options)
     cases = editor.read(cases, **given(options, *READING, "hard"))
     report = editor.edit(cases, not options.no_eval, out.start())
+    if report.stopped and not report.summary["counts"].keys() & {"edited", "failed"}:
+        raise InputError(f"nothing was saved: {report.stopped}")
     out.save_edit(editor)
     _show(report, options.out)
 
