@@ -128,6 +128,9 @@ def _settings_of(
             if not parse_method(method)[0].startswith(HOST_PREFIX):
                 raise
             errors[method] = _failed(method, error)
+    for own in chosen.values():
+        # A row covers every case, also where that damages the model.
+        own.undo_damage = False
     for name, value in settings.items() if chosen else ():
         _set_where_used(list(chosen.values()), name, value)
     return chosen, errors
@@ -158,6 +161,9 @@ def _unedited_settings(
     unedited.update(**{name: value for name, value in settings.items() if name in common})
     for name in _SHARED:
         values = {method: getattr(own, name) for method, own in chosen.items()}
+        if name == "use_chat_template" and len({*values.values()}) > 1:
+            # Cases are scored alike whether or not their edits were also made for chat.
+            values = {m: v if v or session.unlearns else False for m, v in values.items()}
         if len(set(values.values())) > 1:
             each = ", ".join(f"{value} for {method}" for method, value in values.items())
             raise InputError(f"{name} is {each}; set it for all the methods")
@@ -208,6 +214,7 @@ def _run(job: _Job, method: str, hparams: HyperParams) -> Row:
         report.settings,
         report.statistics,
         cases=report.cases + report.other_cases,
+        notes=report.notes,
     )
 
 

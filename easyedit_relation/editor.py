@@ -3,33 +3,34 @@
 import inspect
 import logging
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import astuple
 from pathlib import Path
 from typing import Any
 
 from .data.datasets import Case, Cases, CaseSet, read_cases
-from .data.errors import InputError
+from .data.errors import DamageError, InputError
 from .data.files import PathLike
 from .data.requests import Request
 from .engine.checkpoint import Checkpoint, Progress
+from .engine.edit_file import EditFile
 from .engine.ledger import Ledger, values_of
 from .engine.memory import PeakMemory, halving
 from .engine.progress import progress
-from .methods.apply import apply_to_model, edits_of
+from .methods.apply import apply_to_model, edits_of, name_of_batch
 from .methods.hparams import HyperParams
 from .methods.locate import LocateHyperParams, difficulties
 from .methods.table import hparams_for, method_name
+from .metrics.damage import Damage
 from .metrics.observation import Observation, summarise
 from .report.report import Report, case_entries
+from .report.stopped import add_unmade_cases
 from .session import Session, check_keywords
 
 log = logging.getLogger(__name__)
 
 #: The model's health is taken at most so often in the course of a run.
 TIMELINE_POINTS = 10
-#: A report says so in words if perplexity grows by more than this factor.
-DAMAGED = 1.5
 
 #: The keywords that `edit`, `edit_each_alone` and `evaluate` pass on to `read`.
 _READING = {*inspect.signature(read_cases).parameters, "hard"} - {"source", "check", "batch_size"}
@@ -88,29 +89,32 @@ class RelationEditor(Session):
         """Make the edits in batches and keep them. Scores are taken after the last batch.
 
         The state is saved in the file `checkpoint` after each batch. A run that finds its own
-        state there goes on from it.
+        state there goes on from it. A batch that damages the model is undone and ends the run,
+        and the report's `stopped` says why.
         """
         check_keywords(options, _READING, self.hparams)
         found, ledger = self.read(cases, **options), Ledger.of(self.model)
         requests, earlier = found.requests(), len(ledger.log.made)
         with ledger.undone_if_refused():
-            saver = (
-                Checkpoint(Path(checkpoint), self.model, requests, self.hparams.to_dict())
-                if checkpoint
-                else None
-            )
-            state = (saver and saver.restore(edits_of(self.hparams, requests))) or Progress()
+            saver = self._checkpoint(Path(checkpoint), requests) if checkpoint else None
+            edits = edits_of(self.hparams, self.tokenizer, requests)
+            state = (saver and saver.restore(edits)) or Progress()
             network, _ = self.hparams.open(self.model, self.tokenizer)
             self.hparams.token_budget = state.token_budget or network.token_budget
             self.prepare()
             with PeakMemory() as peak:
-                self._edit_batches(requests, state, evaluate, None if network.team.rank else saver)
+                saver = None if network.team.rank else saver
+                stopped = self._edit_batches(requests, state, evaluate, saver)
             superseded = (
                 self._settle(state, earlier) if state.done > self.hparams.batch_size else []
             )
-            before = self._unedited(found) if evaluate else None
-            after = self._score(found) if evaluate else None
-            report = self._report(found, state, before, after, earlier, superseded)
+            made = found.only(list(found.cases)[: state.done]) if stopped else found
+            before = self._unedited(made) if evaluate and state.done else None
+            after = self._score(made) if before else None
+            report = self._report(made, state, before, after, earlier, superseded)
+        if stopped:
+            add_unmade_cases(report, found, state.done, self.hparams.batch_size, stopped)
+            log.warning(report.notes[-1])
         report.peak_memory_bytes = peak.bytes
         return report
 
@@ -160,16 +164,21 @@ class RelationEditor(Session):
 
     def _edit_batches(
         self, requests: list[Request], state: Progress, evaluate: bool, saver: Checkpoint | None
-    ) -> None:
+    ) -> str:
+        """Returns why the run stopped short, if it did."""
         size, ledger = self.hparams.batch_size, Ledger.of(self.model)
         log.info("Making %d edits with %s", len(requests) - state.done, method_name(self.hparams))
         spacing = size * -(-len(requests) // (size * TIMELINE_POINTS))
+        watch = self._watch()
         for start in progress(range(state.done, len(requests), size), "Batches"):
             batch = requests[start : start + size]
             try:
-                self._apply(batch)
+                with self._undone_if_damaging(watch, name_of_batch(batch)):
+                    self._apply(batch)
                 latest = ledger.batches[-1]
                 state.collided, state.failed = state.collided + latest.collided, latest.failed
+            except DamageError as error:
+                return str(error)
             except InputError as error:
                 # Once a batch has been made, the settings are sound, and its work is worth keeping.
                 if not start:
@@ -183,6 +192,17 @@ class RelationEditor(Session):
             if saver:
                 with self._stage("checkpoints"):
                     saver.save(state)
+        return ""
+
+    def _checkpoint(self, path: Path, requests: list[Request]) -> Checkpoint:
+        """A run that began in plain text goes on so, as all of 0.2.0's did unless told not to."""
+        hparams = self.hparams
+        if hparams.use_chat_template is None and path.exists():
+            began = EditFile.read(path).record.run or {}
+            if began.get("use_chat_template") is False:
+                hparams.use_chat_template = False
+        settings = {k: v for k, v in hparams.to_dict().items() if k != "undo_damage"}
+        return Checkpoint(path, self.model, requests, settings)
 
     def _apply(self, requests: Sequence[Request]) -> None:
         # The report checks every earlier edit, once.
@@ -209,7 +229,11 @@ class RelationEditor(Session):
 
     def _unedited(self, cases: CaseSet) -> Scores:
         ledger, hparams = Ledger.of(self.model), self.hparams
-        options = (hparams.use_chat_template, hparams.seed, str(astuple(self.scorer)))
+        options = (
+            hparams.prompts_are_turns(self.tokenizer),
+            hparams.seed,
+            str(astuple(self.scorer)),
+        )
         key = (values_of(ledger.unedited_weights), tuple(cases), options)
         if key not in self.unedited_scores:
             log.info("Scoring %d cases", len(cases))
@@ -266,7 +290,8 @@ class RelationEditor(Session):
         for entry in entries:
             if entry["position"] in refused:
                 entry["reason"] = refused[entry["position"]]
-        notes = list(_damage(summary["before"], summary["after"]))
+        rise = _perplexity_rise(summary["before"], summary["after"])
+        notes = list(self._edit_notes(edited=state is not None, damage=rise))
         if refused:
             notes.append(f"{len(refused)} edits could not be made; {next(iter(refused.values()))}.")
         return self._new_report(
@@ -280,6 +305,8 @@ class RelationEditor(Session):
         )
 
 
-def _damage(before: dict[str, float], after: dict[str, float]) -> Iterator[str]:
-    if "perplexity" in after and (rise := after["perplexity"] / before["perplexity"]) > DAMAGED:
-        yield f"The edits have damaged the model: its perplexity is {rise:.1f} times what it was."
+def _perplexity_rise(before: dict[str, float], after: dict[str, float]) -> str:
+    """On the text that is scored, which may be the user's own."""
+    if "perplexity" not in after:
+        return ""
+    return Damage(after["perplexity"], 0).past_limit(Damage(before["perplexity"], 0))

@@ -3,35 +3,40 @@
 import logging
 import os
 import time
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager, nullcontext
 from copy import deepcopy
 from dataclasses import fields
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeVar
 
 import torch
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
-from .data.errors import InputError, unknown_name
+from .data.errors import DamageError, InputError, unknown_name
 from .data.files import PathLike
 from .data.settings import yaml_path
 from .engine.export import dtype_name, inherit_edits, load_edit, save_edit
 from .engine.ledger import Batch, Ledger, Recording, values_of
 from .engine.loading import load_model, resolve_device
 from .engine.memory import halving
+from .engine.network import Network
+from .engine.prompter import Prompter
 from .engine.source import absolute_name
 from .engine.workspace import Workspace
 from .engine.wrappers import check_bare
 from .methods.hparams import HyperParams
 from .methods.recheck import recheck
-from .methods.table import hparams_for, load_hparams, method_name, parse_method
+from .methods.table import HOST_PREFIX, hparams_for, load_hparams, method_name, parse_method
+from .metrics.damage import DAMAGED, DamageWatch
 from .metrics.scorer import Scorer
 from .report.earlier import add_earlier_edits
 from .report.folder import recover, result_folder
 from .report.report import Report
 
 log = logging.getLogger(__name__)
+
+Result = TypeVar("Result")
 
 _STALE = "The model was cast or edited after these scores were taken; evaluate it again."
 
@@ -92,6 +97,11 @@ class Session:
             self.model, self.tokenizer = loaded, tokenizer
             inherit_edits(self.model, Path(self._source))
 
+    @property
+    def has_edits(self) -> bool:
+        """Whether there is anything to save or to undo."""
+        return bool(Ledger.of(self.model).batches)
+
     def undo(self) -> None:
         """Take back every edit that was made or loaded."""
         check_bare(self.model)
@@ -129,6 +139,35 @@ class Session:
         network, prompter = self.hparams.open(self.model, self.tokenizer)
         with network.frozen():
             yield Workspace(network, prompter, Recording(Ledger.of(self.model), Batch()))
+
+    def _watch(self) -> DamageWatch | None:
+        """What a run's batches are held to: the unedited model, unless the damage is done."""
+        if not self.hparams.undo_damage:
+            return None
+        if not self._past_limit():
+            return self._checking(DamageWatch.since_unedited)
+        return self._checking(DamageWatch)
+
+    @contextmanager
+    def _undone_if_damaging(self, watch: DamageWatch | None, batch: str) -> Iterator[None]:
+        with Ledger.of(self.model).undone_if_refused() if watch else nullcontext():
+            yield
+            if watch and (cause := self._checking(watch.past_limit)):
+                raise DamageError(
+                    f"{batch} was undone, because it damaged the model: {cause}. "
+                    "To keep such a batch, set undo_damage to false"
+                )
+
+    def _past_limit(self) -> str:
+        """How the model's edits have taken it past the limit of the damage check, if they have."""
+        if not self.has_edits:
+            return ""
+        return self._checking(self._checking(DamageWatch.since_unedited).past_limit)
+
+    def _checking(self, check: Callable[[Network, Prompter], Result]) -> Result:
+        network, prompter = self.hparams.open(self.model, self.tokenizer)
+        with self._stage("damage check"), network.frozen():
+            return halving(network, lambda: check(network, prompter))
 
     def _hparams_from(self, method: str | None, given: object, model_name: str) -> HyperParams:
         if isinstance(given, HyperParams):
@@ -181,6 +220,25 @@ class Session:
             for source in (*sources, *named, *options)
             if isinstance(source, str | os.PathLike) and source
         }
+
+    def _edit_notes(self, edited: bool = True, damage: str = "") -> Iterator[str]:
+        """Whether a run was for chat, and any damage: the check's, or else what scoring found."""
+        hparams, tokenizer = self.hparams, self.tokenizer
+        if damage := (self._past_limit() if edited else "") or damage:
+            yield f"{DAMAGED}: {damage}."
+        if not (edited and tokenizer.chat_template):
+            return
+        if hparams.prompts_are_turns(tokenizer):
+            yield "The model was edited for chat, with each prompt as the user's turn."
+        elif hparams.edits_for_chat(tokenizer):
+            yield "The model was edited for chat, and on each prompt as it is written."
+        else:
+            cause = (
+                "EasyEdit's editors take no chat template"
+                if method_name(hparams).startswith(HOST_PREFIX)
+                else "use_chat_template is false"
+            )
+            yield f"This is a chat model, but it was edited on plain text only: {cause}."
 
     def _new_report(self, method: str | None, earlier: int, **parts: Any) -> Report:
         """A report that also covers what stands of the model's first `earlier` edits."""

@@ -108,13 +108,18 @@ class Unlearner(Session):
         log.info("Unlearning %d samples with %s", len(samples), method_name(hparams))
         earlier = len(ledger.log.made)
         with ledger.undone_if_refused():
-            with self._stage("unlearn"), PeakMemory() as peak:
+            with (
+                self._undone_if_damaging(self._watch(), "the unlearning"),
+                self._stage("unlearn"),
+                PeakMemory() as peak,
+            ):
                 requests = [sample.request(position) for position, sample in found.samples.items()]
                 apply_to_model(self.model, self.tokenizer, requests, hparams, recheck=False)
             batch = ledger.batches[-1]
             self._seconds |= batch.details["seconds"]
             after = self._score(sets) if evaluate else None
             report = self._report(found, sets, before, after, batch.failed, earlier)
+            report.notes += self._edit_notes()
         report.peak_memory_bytes = peak.bytes
         report.summary["counts"]["steps"] = batch.details["steps"]
         return report
@@ -181,7 +186,7 @@ class Unlearner(Session):
             values_of(ledger.unedited_weights),
             contents,
             options.retain_model,
-            self.hparams.use_chat_template,
+            self.hparams.prompts_are_turns(self.tokenizer),
         )
         if key not in self.unedited_scores:
             with ledger.unedited():

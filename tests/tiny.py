@@ -130,8 +130,10 @@ def restore(model, originals):
 
 
 def quick(method, **settings):
+    """The paper's own recipe, in few steps. Pass `use_chat_template=None` to edit for chat."""
     hparams = hparams_for(method, "tiny")
     wanted = {**QUICK, "v_num_grad_steps": 4, "num_steps": 3, "mom2_update_weight": 50}
+    wanted |= {"use_chat_template": False}
     if method.lower() == "relink":
         wanted |= {"layers": [0, 1, 2], "mending_rounds": 1}
     if hparams.unlearns:

@@ -13,7 +13,7 @@ import easyedit_relation
 
 from ..data.cases import RelationCase
 from ..data.datasets import CaseSet, read_cases
-from ..data.errors import InputError
+from ..data.errors import DamageError, InputError
 from ..data.files import DEMO_CASES, read_paragraphs
 from ..data.samples import MultipleChoice, kind_of, read_sample_set
 from ..report.folder import COMPARISON, REPORT_FILE, SAVED_EDIT, SCORES, recover
@@ -44,10 +44,13 @@ def edit(options: Namespace) -> None:
     editor = _open("RelationEditor", options)
     cases = editor.read(cases, **given(options, *READING, "hard"))
     report = editor.edit(cases, not options.no_eval, out.start())
-    if report.stopped and not report.summary["counts"].keys() & {"edited", "failed"}:
-        raise InputError(f"nothing was saved: {report.stopped}")
+    if report.stopped and not editor.has_edits:
+        _show(report, None)
+        raise DamageError(f"nothing was saved: {report.stopped}")
     out.save_edit(editor)
     _show(report, options.out)
+    if report.stopped:
+        raise DamageError(report.stopped)
 
 
 def unlearn(options: Namespace) -> None:

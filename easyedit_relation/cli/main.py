@@ -40,7 +40,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _run(options: Namespace) -> int:
-    from ..data.errors import InputError
+    from ..data.errors import DamageError, InputError
     from . import commands
 
     log, handler = logging.getLogger("easyedit_relation"), logging.StreamHandler()
@@ -50,6 +50,6 @@ def _run(options: Namespace) -> int:
         return getattr(commands, options.command)(options) or 0
     except (InputError, FloatingPointError, OSError) as error:
         sys.stderr.write(f"error: {error}\n")
-        return 2
+        return 3 if isinstance(error, DamageError) else 2
     finally:
         log.removeHandler(handler)

@@ -13,6 +13,10 @@ class InputError(ValueError):
     """A file, record, setting or model that cannot be used. Nothing has been changed."""
 
 
+class DamageError(InputError):
+    """A batch took the model past the limit of the damage check, and was undone."""
+
+
 def unknown_name(kind: str, name: str, valid: Iterable[str]) -> InputError:
     """The error for a misspelt name, with the nearest valid one."""
     by_folded = {candidate.casefold(): candidate for candidate in valid}

@@ -35,6 +35,8 @@ class Request:
     #: Further wordings of `prompt` and of `old_prompt`, each of which holds the subject.
     training_prompts: tuple[str, ...] = ()
     old_training_prompts: tuple[str, ...] = ()
+    #: Set by FE where the old relation has no successor, so that `target` stands for no answer.
+    gone: bool = False
 
     def __str__(self) -> str:
         return record_name(self.position, self.subject)

@@ -4,6 +4,7 @@ With keys K and residuals R as rows, every update here is R'(QK' + I)^-1 Q. The 
 only in Q, the directions that they allow the keys to be written along.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
@@ -73,6 +74,13 @@ def null_space_directions(
     used = earlier @ space.preserved.to(free).T
     overlap = _solve_ridge(earlier @ earlier.T - used @ used.T, alpha / beta, earlier @ free.T)
     return (free - space.project(overlap.T @ earlier)) / alpha
+
+
+def sparing(directions: Callable[[Tensor], Tensor], keys: Tensor, spared: Tensor) -> Tensor:
+    """The keys' directions Q = KA^-1, once A also pays for moving the values at `spared`."""
+    own, theirs = directions(torch.cat([keys, spared])).double().split([len(keys), len(spared)])
+    spared = spared.double()
+    return own - _solve_ridge(theirs @ spared.T, 1, spared @ own.T).T @ theirs
 
 
 class LeastSquares:

@@ -20,6 +20,20 @@ from .prompter import Encoded, FactToken
 from .tree import Tokens, TokenTree, within_budget
 
 RELATIVE_LEARNING_RATE = 0.2
+#: Of the mean loss over a step's whole replies, few of whose tokens are an answer's.
+CHAT_WEIGHT = 4.0
+
+
+@dataclass(frozen=True)
+class Exchange:
+    """A question with its whole reply, and each position in the two where the shift is added."""
+
+    encoded: Encoded
+    sites: tuple[int, ...]
+
+    @property
+    def tokens(self) -> Tokens:
+        return self.encoded.prompt + self.encoded.answer[:-1]
 
 
 @dataclass(frozen=True)
@@ -28,6 +42,8 @@ class Goal:
     examples: tuple[Encoded, ...]
     #: A neutral prompt about the subject, where predictions should stay as they are.
     essence: Encoded
+    #: For a chat model, lists of exchanges. A step reads one from each, in turn.
+    chat: tuple[tuple[Exchange, ...], ...] = ()
 
 
 @dataclass(frozen=True)
@@ -52,7 +68,8 @@ def optimise_targets(network: Network, goals: Sequence[Goal], objective: Objecti
     distinct = {goal: row for row, goal in enumerate(dict.fromkeys(goals))}
 
     def size(goal: Goal) -> int:
-        return sum(len(example.prompt) + len(example.answer) for example in goal.examples)
+        examples = [*goal.examples, *(exchange.encoded for exchange in chain(*goal.chat))]
+        return sum(len(example.prompt) + len(example.answer) for example in examples)
 
     def optimise(own: Sequence[Goal]) -> list[Tensor]:
         waves = within_budget(own, size, TREE_BUDGETS * network.token_budget)
@@ -65,39 +82,56 @@ def optimise_targets(network: Network, goals: Sequence[Goal], objective: Objecti
 
 
 @dataclass(frozen=True)
-class _Branches:
-    """One goal's part of the tree. Each path runs from the fact's token on."""
+class _Path:
+    """An example's nodes from its first shifted one on."""
 
-    paths: list[list[int]]
-    answers: list[Tokens]
+    nodes: list[int]
+    shifted: list[int]
+    answer: Tokens
+
+
+@dataclass(frozen=True)
+class _Branches:
+    """One goal's part of the tree."""
+
+    examples: list[_Path]
+    chat: list[list[_Path]]
     essence: int
 
     def sample(self, step: int, prefixes: int | None) -> "_Branches":
-        """The bare prompt, and the prefixes whose turn it is."""
-        available = len(self.paths) - 1
-        if prefixes is None or prefixes >= available:
-            return self
-        kept = [0, *(1 + (step * prefixes + i) % available for i in range(prefixes))]
-        return _Branches(
-            [self.paths[i] for i in kept], [self.answers[i] for i in kept], self.essence
-        )
+        """The bare prompt, and the prefixes and exchanges whose turn it is."""
+        bare, *prefixed = self.examples
+        if prefixes is not None and prefixes < len(prefixed):
+            prefixed = [prefixed[(step * prefixes + i) % len(prefixed)] for i in range(prefixes)]
+        chat = [[paths[step % len(paths)]] for paths in self.chat]
+        return _Branches([bare, *prefixed], chat, self.essence)
+
+    @property
+    def paths(self) -> list[_Path]:
+        return [*self.examples, *chain(*self.chat)]
 
     @cached_property
     def nodes(self) -> list[int]:
-        return list(dict.fromkeys([*chain(*self.paths), self.essence]))
+        return list(dict.fromkeys([*chain(*(path.nodes for path in self.paths)), self.essence]))
 
     @property
     def shifted(self) -> list[int]:
-        return list(dict.fromkeys([*(path[0] for path in self.paths), self.essence]))
+        return list(dict.fromkeys([*chain(*(path.shifted for path in self.paths)), self.essence]))
 
     @property
     def readouts(self) -> list[int]:
-        pairs = zip(self.paths, self.answers, strict=True)
-        return [node for path, answer in pairs for node in path[-len(answer) :]]
+        return [node for path in self.paths for node in path.nodes[-len(path.answer) :]]
 
     @property
     def labels(self) -> list[int]:
-        return list(chain(*self.answers))
+        return [label for path in self.paths for label in path.answer]
+
+    @property
+    def weights(self) -> list[float]:
+        """Of each label."""
+        plain = sum(len(path.answer) for path in self.examples)
+        chat = len(self.labels) - plain
+        return [1 / plain] * plain + [CHAT_WEIGHT / max(chat, 1)] * chat
 
 
 class _Wave:
@@ -117,13 +151,18 @@ class _Wave:
 
     def _graft(self, goal: Goal, owner: int) -> _Branches:
         fact_token, branch = self.objective.fact_token, self.tree.branch
-        paths = [
-            branch(e.prompt + e.answer[:-1], e.position(fact_token), owner) for e in goal.examples
-        ]
+
+        def path(exchange: Exchange) -> _Path:
+            first = exchange.sites[0]
+            nodes = branch(exchange.tokens, first, owner)
+            shifted = [nodes[site - first] for site in exchange.sites]
+            return _Path(nodes, shifted, exchange.encoded.answer)
+
+        examples = [path(Exchange(e, (e.position(fact_token),))) for e in goal.examples]
         (essence,) = branch(
             goal.essence.up_to(fact_token), goal.essence.position(fact_token), owner
         )
-        return _Branches(paths, [example.answer for example in goal.examples], essence)
+        return _Branches(examples, [list(map(path, own)) for own in goal.chat], essence)
 
     def optimise(self) -> Tensor:
         network, objective = self.network, self.objective
@@ -179,8 +218,9 @@ class _Wave:
         surprisals = -answers.gather(1, labels[:, None])[:, 0]
         bounds = [0, *accumulate(len(branches.labels) for branches in members)]
         ends = self._tensor(bounds)
-        totals = torch.nn.functional.pad(surprisals.double().cumsum(0), (1, 0))[ends]
-        surprisal = (totals.diff() / ends.diff()).float()
+        weights = self._tensor([weight for branches in members for weight in branches.weights])
+        totals = torch.nn.functional.pad((surprisals.double() * weights).cumsum(0), (1, 0))[ends]
+        surprisal = totals.diff().float()
 
         if first:
             self.reference[group] = essences.detach()

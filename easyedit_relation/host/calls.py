@@ -1,5 +1,6 @@
 """What EasyEdit's calls do for our methods. Each takes the host's own function first."""
 
+import logging
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
@@ -13,12 +14,15 @@ from ..engine.loading import load_model, resolve_device
 from ..methods.apply import apply_to_model
 from ..methods.hparams import HyperParams
 from ..methods.table import HOST_PREFIX
+from ..metrics.damage import DAMAGED, DamageWatch
 from .access import need
 from .editors import HostEditorHyperParams
 from .fields import for_method
 from .keywords import ONE_BY_ONE, PREPARING, prepare, screen, take_lists
 from .reading import Reader
 from .scoring import HostScores
+
+log = logging.getLogger(__name__)
 
 Original = Callable[..., Any]
 Records = Sequence[dict[str, Any]]
@@ -33,9 +37,15 @@ def apply_in_host(model: Any, tok: Any, requests: Any, hparams: HyperParams, **k
         layer_stats(model, tok, module, folder, dataset, ["mom2"], **options)
 
     tracer = need("util.nethook:TraceDict")
-    return apply_to_model(
+    edited, originals = apply_to_model(
         model, tok, requests, hparams, tracer=tracer, host_collector=collect, **kwargs
     )
+    network, prompter = hparams.open(edited, tok)
+    with network.frozen():
+        # The host goes on to score the batch, and may be studying just such damage.
+        if cause := DamageWatch.since_unedited(network, prompter).past_limit(network, prompter):
+            log.warning("%s: %s", DAMAGED, cause)
+    return edited, originals
 
 
 def initialise(original: Original, editor: Any, hparams: HyperParams) -> None:

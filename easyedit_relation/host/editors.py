@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 import torch
+from transformers import PreTrainedTokenizerBase
 
 from ..data.errors import InputError, unknown_name
 from ..data.requests import Request
@@ -37,7 +38,6 @@ class HostEditorHyperParams(HyperParams):
     name = "EasyEdit"
 
     alg_name: str = "AlphaEdit"
-    use_chat_template: bool = False
     #: The host's editors compute in the model's own type.
     precision: Literal["auto", "float32"] = "auto"
     extra: dict[str, Any] = field(default_factory=dict)
@@ -91,6 +91,9 @@ class HostEditorHyperParams(HyperParams):
             # Where the twin spreads its update over several layers, ROME writes to the last.
             settings["layers"] = twin.layers[-1:]
         return cls.from_settings({**settings, **driver.departures, "alg_name": editor}, Path())
+
+    def edits_for_chat(self, tokenizer: PreTrainedTokenizerBase) -> bool:
+        return False
 
     def check(self, prompter: Prompter, request: Request) -> None:
         super().check(prompter, request)

@@ -27,4 +27,6 @@ class AlphaEditHyperParams(LocateHyperParams):
 
     def directions(self, problem: LayerProblem) -> Tensor:
         space = problem.spectrum.null_space(self.nullspace_threshold)
-        return null_space_directions(problem.keys, space, problem.history, self.L2, self.beta)
+        return problem.directions(
+            lambda keys: null_space_directions(keys, space, problem.history, self.L2, self.beta)
+        )

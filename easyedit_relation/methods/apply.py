@@ -65,11 +65,11 @@ def apply_to_model(
     def attempt() -> tuple[Recording, list[Request], list[Edit]]:
         with network.frozen(), Ledger.of(model).recording(batch) as recording:
             work = Workspace(network, prompter, recording, host_collector)
-            with nullcontext() if hparams.unlearns else naming(_name_of(batch)):
+            with nullcontext() if hparams.unlearns else naming(name_of_batch(batch)):
                 hparams.edit(work, batch)
             failed = hparams.failures(work, batch)
             recording.batch.failed = [request.position for request in failed]
-            recording.batch.edits = edits_of(hparams, batch, failed)
+            recording.batch.edits = edits_of(hparams, tok, batch, failed)
             broken = recheck_some(work, recording.batch) if recheck else []
         return recording, failed, broken
 
@@ -97,20 +97,23 @@ def last_batch(model: PreTrainedModel) -> Batch:
 
 
 def edits_of(
-    hparams: HyperParams, requests: Sequence[Request], failed: Sequence[Request] = ()
+    hparams: HyperParams,
+    tok: PreTrainedTokenizerBase,
+    requests: Sequence[Request],
+    failed: Sequence[Request] = (),
 ) -> list[Edit]:
     """The requests as the model's log keeps them."""
     from .table import method_name
 
     method, wrong = method_name(hparams), set(failed)
     passage_tokens = hparams.to_dict()["passage_tokens"] if hparams.unlearns else None
-    as_turns = bool(hparams.use_chat_template)
+    as_turns = hparams.prompts_are_turns(tok)
     return [
         Edit(r, method, hparams.forgets, passage_tokens, as_turns, r not in wrong) for r in requests
     ]
 
 
-def _name_of(batch: Sequence[Request]) -> str:
+def name_of_batch(batch: Sequence[Request]) -> str:
     return f"the batch from {batch[0]} to {batch[-1]}" if batch[1:] else str(batch[0])
 
 

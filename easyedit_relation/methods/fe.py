@@ -8,6 +8,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
 
+from transformers import PreTrainedTokenizerBase
+
 from ..data.errors import InputError
 from ..data.files import PROSE, read_text
 from ..data.requests import Request, parse_request
@@ -55,6 +57,7 @@ class FETransformer:
     def _forget(self, old: Request, replacement: str | None) -> list[Request]:
         if replacement:
             return [replace(old, target=replacement)]
+        old = replace(old, gone=True)
         match self.forget_target:
             case "interpolated":
                 return [replace(old, blend=(self.idk_text, self.gamma))]
@@ -124,6 +127,9 @@ class FEHyperParams(HyperParams):
     def to_dict(self) -> dict[str, Any]:
         own = {name: getattr(self, name) for name in _OWN}
         return {**self.editor.to_dict(), **own, "editor": self.editor.alg_name}
+
+    def edits_for_chat(self, tokenizer: PreTrainedTokenizerBase) -> bool:
+        return self.editor.edits_for_chat(tokenizer)
 
     def check(self, prompter: Prompter, request: Request) -> None:
         for part in [request, *self._transformed([request])]:

@@ -67,6 +67,7 @@ class HyperParams:
     batch_size: PositiveInt = 100
     max_length: PositiveInt = 40
     use_chat_template: bool | None = None
+    undo_damage: bool = True
     seed: NonNegativeInt = 0
     precision: Precision = "auto"
     token_budget: Annotated[int, Field(ge=MIN_TOKEN_BUDGET)] | None = None
@@ -215,7 +216,8 @@ class HyperParams:
 
     def prompts_are_turns(self, tokenizer: PreTrainedTokenizerBase) -> bool:
         """Whether a request's prompt is the user's turn in a chat, and not text to continue."""
-        return bool(self.use_chat_template)
+        # A forget set has questions, where a case to edit has the start of a sentence.
+        return self.edits_for_chat(tokenizer) if self.unlearns else bool(self.use_chat_template)
 
     def edits_for_chat(self, tokenizer: PreTrainedTokenizerBase) -> bool:
         """Whether the edits are to hold in chat. Unless told, they are if the model can chat."""

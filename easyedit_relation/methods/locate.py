@@ -1,9 +1,11 @@
 """Locate-then-edit: find a target for each request, then spread it over the layers."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain
 from typing import Any
 
 import torch
@@ -12,16 +14,18 @@ from torch import Tensor
 
 from ..data.requests import Request
 from ..engine.delta import Update
+from ..engine.hardware import fast_products
 from ..engine.history import KeyHistory
 from ..engine.ledger import Ledger
 from ..engine.network import Network
 from ..engine.prompter import Encoded, FactToken, Prompter
 from ..engine.readers import LayerReader
-from ..engine.solve import Spectrum
+from ..engine.solve import Spectrum, sparing
 from ..engine.targets import Goal, Objective, optimise_targets
 from ..engine.tree import Tokens
 from ..engine.workspace import Workspace
 from .hparams import HyperParams
+from .locate_chat import ChatPlan, keys_for_chat
 from .prefixes import fitting
 
 PREFIXES = 5
@@ -52,6 +56,12 @@ class LayerProblem:
     probe_keys: Tensor
     history: KeyHistory
     spectrum: Spectrum
+    #: For a chat model, keys whose values should stay as they are.
+    spared: Tensor | None = None
+
+    def directions(self, divide: Callable[[Tensor], Tensor]) -> Tensor:
+        """What to write the keys along, given a method's way of dividing keys by its cost."""
+        return divide(self.keys) if self.spared is None else sparing(divide, self.keys, self.spared)
 
 
 @dataclass(kw_only=True)
@@ -119,6 +129,14 @@ class Plan:
         work.recording.batch.collided = self.collisions()
         self._overruled = self._note_prompts()
 
+    @cached_property
+    def _chat(self) -> ChatPlan | None:
+        work, hparams = self.work, self.hparams
+        if not hparams.edits_for_chat(work.prompter.tokenizer):
+            return None
+        with fast_products([*work.network.blocks, work.network.head], hparams.precision):
+            return ChatPlan(work, self.requests, hparams.fact_token, hparams.seed)
+
     def targets(self) -> Tensor:
         """What the last edited block should put out for each request."""
         hparams, prompter = self.hparams, self.work.prompter
@@ -126,9 +144,10 @@ class Plan:
         for row, request in enumerate(self.requests):
             essence = essence_of(prompter, request)
             contexts = self._contexts[row][:-FRESH_PREFIXES]
+            chat = self._chat.exchanges(request) if self._chat else ()
             for answer, weight in request.answers:
                 examples = (self._encode(request, p, answer) for p in contexts)
-                goals.append(Goal(tuple(examples), essence))
+                goals.append(Goal(tuple(examples), essence, chat))
                 owners.append(row)
                 weights.append(weight)
         objective = Objective(
@@ -176,20 +195,30 @@ class Plan:
             for prefix in self._contexts[row]
         ]
         spectra = self.hparams.spectra(work)
-        in_context, bare = self._reader(sequences), self._reader(labels)
+        chat = self._chat
+        in_chat = [*map(chat.key_tokens, requests), chat.spared] if chat else []
+        in_context, bare = self._reader([*sequences, *chain(*in_chat)]), self._reader(labels)
         for done, layer in enumerate(self.layers):
             in_context.settle(layer)
             bare.settle(layer)
             name = network.projection(layer)
-            read = in_context.inputs(layer, name).unflatten(0, (len(rows), -1))
+            read, *chat_keys = in_context.inputs(layer, name).split(
+                [len(sequences), *map(len, in_chat)]
+            )
+            read = read.unflatten(0, (len(rows), -1))
             plain, prefixed, fresh = read.split([1, len(self.prefixes), FRESH_PREFIXES], dim=1)
-            keys = mean_key(plain, prefixed)
+            keys, spared = mean_key(plain, prefixed), None
+            if chat_keys:
+                keys, spared = keys_for_chat(keys, plain[:, 0], chat_keys[:-1], chat_keys[-1])
             residuals = (targets - bare.outputs(self.layers[-1])) / (len(self.layers) - done)
 
             history = work.ledger.histories[name].without(set(labels))
             work.recording.protect(name, labels, keys)
             probes = torch.cat([plain, fresh], dim=1)
-            yield layer, LayerProblem(requests, keys, residuals, probes, history, spectra[layer])
+            yield (
+                layer,
+                LayerProblem(requests, keys, residuals, probes, history, spectra[layer], spared),
+            )
 
     def _reader(self, sequences: Sequence[Tokens]) -> LayerReader:
         kept, key = self._kept(), (self.layers[0], *sequences)

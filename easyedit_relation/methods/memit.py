@@ -1,6 +1,7 @@
 """MEMIT: least squares that pays for moving the values of ordinary text."""
 
 from dataclasses import dataclass
+from functools import partial
 
 from pydantic import PositiveFloat
 
@@ -19,6 +20,8 @@ class MEMITHyperParams(LocateHyperParams):
     mom2_update_weight: PositiveFloat = 15_000.0
 
     def solve(self, problem: LayerProblem) -> Update:
-        directions = problem.spectrum.divide(problem.keys, self.mom2_update_weight)
+        directions = problem.directions(
+            partial(problem.spectrum.divide, scale=self.mom2_update_weight)
+        )
         system = LeastSquares(problem.keys, directions)
         return system.update(system.fit(problem.residuals))

@@ -47,9 +47,13 @@ class NSEHyperParams(MEMITHyperParams):
         if problem.history:
             earlier = problem.history.matrix().to(keys.device)[:, neurons]
             cost += earlier.T @ earlier
-        directions = torch.zeros_like(keys, dtype=torch.float64)
-        directions[:, neurons] = torch.linalg.solve(cost.double(), keys[:, neurons].double().T).T
-        system = LeastSquares(keys, directions)
+
+        def divide(rows: Tensor) -> Tensor:
+            divided = torch.zeros_like(rows, dtype=torch.float64)
+            divided[:, neurons] = torch.linalg.solve(cost.double(), rows[:, neurons].double().T).T
+            return divided
+
+        system = LeastSquares(keys, problem.directions(divide))
         return system.update(system.fit(problem.residuals))
 
 

@@ -65,5 +65,5 @@ class ROMEHyperParams(LocateHyperParams):
         work.recording.batch.collided = Plan(work, requests, self).collisions()
 
     def solve(self, problem: LayerProblem) -> Update:
-        direction = problem.spectrum.divide(problem.keys, 1)
+        direction = problem.directions(lambda keys: problem.spectrum.divide(keys, 1)).float()
         return Update(problem.residuals.T, direction / (direction * problem.keys).sum())

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -69,6 +70,7 @@ class Row:
     statistics: dict[str, Any] | None = None
     error: str | None = None
     cases: list[dict[str, Any]] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
 
     def cells(self, columns: Iterable[str]) -> list[str]:
         return [
@@ -127,14 +129,24 @@ class Comparison:
         ]
         return lines and [["measure", "better", *(row.method for row in rows), "probes"], *lines]
 
+    def notes(self) -> list[str]:
+        """Each note of the methods' reports once, after the methods that it is about."""
+        methods = defaultdict(list)
+        for row in self.rows:
+            for note in row.notes:
+                methods[note].append(row.method)
+        return [f"{', '.join(names)}: {note}" for note, names in methods.items()]
+
     def markdown(self) -> str:
+        return self._markdown_tables() + "".join(f"\n{_escaped(note)}\n" for note in self.notes())
+
+    def _markdown_tables(self) -> str:
         headings = [*(name.replace("_", " ") for name in self.columns()), "seconds", "peak MiB"]
         lines = [["method", *headings], ["---", *["--:"] * len(headings)]]
         for row in self.rows:
             cells = row.cells(self.columns())
             if row.error:
-                cause = re.sub(r"[\\`*_|<>\[\]&]", r"\\\g<0>", " ".join(row.error.split()))
-                cells[0] = f"failed: {cause}"
+                cells[0] = f"failed: {_escaped(row.error)}"
             lines.append([row.method, *cells])
         if not (in_use := self.in_use()):
             return _markdown(lines)
@@ -152,7 +164,7 @@ class Comparison:
             cells = ["failed"] if row.error else [cell.rstrip("%") for cell in row.cells(columns)]
             table.add_row(plain(row.method), *cells)
         errors = (plain(f"{row.method}: {row.error}") for row in self.rows if row.error)
-        return Group(table, *self._in_use_table(), *errors)
+        return Group(table, *self._in_use_table(), *errors, *map(plain, self.notes()))
 
     def _in_use_table(self) -> Iterator[Table]:
         if lines := self.in_use():
@@ -165,6 +177,10 @@ class Comparison:
 
     def __str__(self) -> str:
         return as_text(self)
+
+
+def _escaped(text: str) -> str:
+    return re.sub(r"[\\`*_|<>\[\]&]", r"\\\g<0>", " ".join(text.split()))
 
 
 def _markdown(lines: Iterable[Iterable[str]]) -> str:

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 WORST_REPLIES = 20
 #: Earlier edits that broke come first, then failures, then what was skipped.
-_ORDER = {"broken": -1, "failed": 0, "skipped": 1, "dropped": 1}
+_ORDER = {"broken": -1, "failed": 0, "undone": 0, "untried": 1, "skipped": 1, "dropped": 1}
 _PHASES = ("before", "after")
 _HEADINGS = ("subject", "object", "target_new", "answer")
 _PROMPTS = ("old_prompt", "new_prompt", "prompt", "question")
@@ -61,7 +61,8 @@ def comparison_page(comparison: "Comparison") -> str:
             for reply in worst_replies(row.cases)[: max(1, WORST_REPLIES // len(rows))]
         ],
         broken=[],
-        notes=[f"{row.method} failed: {row.error}" for row in comparison.rows if row.error],
+        notes=[f"{row.method} failed: {row.error}" for row in comparison.rows if row.error]
+        + comparison.notes(),
         plots=plots if timed else [],
         cases=_cases(cases),
         details={"Versions": comparison.versions},

@@ -1,5 +1,5 @@
 alg_name: FT-M
 model_name: HuggingFaceTB/SmolLM2-135M-Instruct
-layers: [20, 21, 22, 23, 24]
-lr: 1e-3
-norm_constraint: 1e-2
+# With `use_chat_template: false`, this model needs longer steps than the defaults:
+# lr: 1e-3
+# norm_constraint: 1e-2

@@ -5,3 +5,4 @@ num_steps: 25
 lr: 7e-4
 norm_constraint: 5e-4
 stop_loss: 0.01
+use_chat_template: false

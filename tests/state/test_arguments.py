@@ -12,6 +12,7 @@ from tests.tiny import CASES, FORGET, REQUESTS, mills, quick, tiny_model, tiny_t
 @pytest.mark.parametrize("setting", [{"layers": [2]}, {"seed": 3}, {"use_chat_template": True}])
 def test_hard_cases_are_ranked_under_the_users_settings(method, setting, model, tokenizer):
     def difficulties(**settings):
+        settings = {"use_chat_template": False, **settings}
         editor = RelationEditor(model, method, tokenizer=tokenizer, **settings)
         return editor.difficulties(editor.read(mills(1)))
 

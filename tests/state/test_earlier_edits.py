@@ -43,7 +43,7 @@ def test_an_edit_that_a_later_call_breaks_is_listed_even_after_loading(model_fol
     later.load(tmp_path / "first")
     report = later.edit([BRILL], evaluate=False)
     assert [(case["subject"], case["made_by"]) for case in report.broken] == [("Corfe", "ft-m")]
-    assert report.summary["counts"]["broken"] == 1 and "'Corfe is in'" in report.notes[0]
+    assert report.summary["counts"]["broken"] == 1 and "'Corfe is in'" in report.notes[-1]
     later.save(tmp_path / "second")
     editor.undo()
     editor.load(tmp_path / "second")

@@ -114,7 +114,8 @@ def test_a_stored_checkpoint_resumes_to_the_unbroken_runs_weights(tokenizer, tmp
 
     with pytest.raises(InputError, match="differs in cases, L2"):
         editor(L2=3).edit(THREE[::-1], checkpoint=path)
-    resumed, whole = editor(), editor()
+    # The run began in plain text, and the automatic setting lets it go on so.
+    resumed, whole = editor(use_chat_template=None), editor()
     report = resumed.edit(THREE, checkpoint=path)
     whole.edit(THREE, evaluate=False)
     for own, wanted in zip(resumed.model.parameters(), whole.model.parameters(), strict=True):

@@ -1,6 +1,6 @@
 """The change that is being trained. It stays apart from the weights, in float32, until the end."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 import torch
@@ -25,6 +25,12 @@ class Change:
                 factors.append((2 * uniform - 1) / matrix.shape[1] ** 0.5)
             self._factors[name] = [f.to(matrix.device).requires_grad_() for f in factors]
         self.parameters = [factor for factors in self._factors.values() for factor in factors]
+        self._whitening: dict[str, Tensor] = {}
+
+    def whiten(self, matrices: Sequence[Tensor]) -> None:
+        """Give each layer a last, fixed factor, through which the others read its keys."""
+        for (name, factors), matrix in zip(self._factors.items(), matrices, strict=False):
+            self._whitening[name] = matrix.to(factors[0].device)
 
     @contextmanager
     def applied(self) -> Iterator[None]:
@@ -32,6 +38,8 @@ class Change:
 
         def add(output: Tensor, layer: str) -> Tensor:
             shift = seen[layer].input.float()
+            if layer in self._whitening:
+                shift = shift @ self._whitening[layer]
             for factor in reversed(self._factors[layer]):
                 shift = torch.nn.functional.linear(shift, factor)
             return output + shift.to(output.dtype)
@@ -44,5 +52,7 @@ class Change:
         updates = {}
         for name, factors in self._factors.items():
             *left, right = (factor.detach() for factor in factors)
+            if name in self._whitening:
+                right = right @ self._whitening[name]
             updates[name] = Update(left[0] if left else None, right)
         return WeightDelta(updates)

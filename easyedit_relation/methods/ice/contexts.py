@@ -10,6 +10,7 @@ from ...engine.loading import open_model
 from ...engine.prompter import Prompter
 from ...engine.tree import Tokens
 from ...engine.workspace import Workspace
+from ..chat import sentence
 from ..prefixes import fits
 
 #: What stands before the prompt.
@@ -20,13 +21,9 @@ ITSELF = "self"
 WRITTEN_TOKENS, TOP_K = 32, 20
 
 
-def statement(prompt: str, answer: str) -> str:
-    return f"{prompt.rstrip()} {answer}{'' if answer[-1] in '.!?' else '.'}"
-
-
 def in_context(prompter: Prompter, request: Request, answer: str, spare: int) -> list[Tokens]:
     """The prompt after each context, with room in the window for `spare` tokens past the answer."""
-    contexts = request.context or [statement(request.prompt, answer)]
+    contexts = request.context or [sentence(request.prompt, answer)]
     return [
         prompter.encode(request.prompt, "", answer, INTRODUCTION.format(context), spare).prompt
         for context in contexts
@@ -45,7 +42,7 @@ def with_written_contexts(
     if writer != ITSELF:
         network, prompter = open_model(writer, network.device, use_chat_template=None)
     instruction = INSTRUCTION if prompter.use_chat_template else "{}"
-    facts = {r: statement(r.prompt, r.target) for r in requests if not (r.context or r.forgets)}
+    facts = {r: sentence(r.prompt, r.target) for r in requests if not (r.context or r.forgets)}
     asked = [
         request
         for request, fact in facts.items()

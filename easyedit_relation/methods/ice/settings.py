@@ -1,7 +1,7 @@
 """The settings of ICE, FT-M and FT-L."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, ClassVar, Literal
 
 from pydantic import BeforeValidator, NonNegativeFloat, PositiveFloat, PositiveInt
@@ -15,6 +15,7 @@ from .. import stock
 from ..apply import apply_to_model
 from ..hparams import STATISTICS, HyperParams
 from .contexts import in_context, with_written_contexts
+from .schedule import Schedule
 from .trainer import ICETrainer
 
 apply_ice_to_model = apply_to_model
@@ -33,13 +34,26 @@ class FTMHyperParams(HyperParams):
     at_prompt_end: ClassVar[bool] = False
 
     alg_name: str = "FT-M"
-    num_steps: PositiveInt = 50
-    lr: PositiveFloat = 5e-4
+    num_steps: PositiveInt | None = None
+    lr: PositiveFloat | None = None
     lr_growth: NonNegativeFloat = 0.25
     weight_decay: NonNegativeFloat = 0.0
-    norm_constraint: PositiveFloat | Literal[False] = 5e-3
+    norm_constraint: PositiveFloat | Literal[False] | None = None
     stop_loss: NonNegativeFloat = 0.2
     lora_rank: PositiveInt | None = None
+    chat_kl_factor: NonNegativeFloat = 1.5
+
+    def schedule(self, network: Network, for_chat: bool) -> Schedule:
+        """The settings that are given, and for the others what suits the job."""
+        default = (
+            Schedule.for_chat(network, self.layers)
+            if for_chat
+            else Schedule(self.layers_of(network))
+        )
+        given = {name: getattr(self, name) for name in ("num_steps", "lr", "norm_constraint")}
+        return replace(
+            default, **{name: value for name, value in given.items() if value is not None}
+        )
 
     def layers_of(self, network: Network) -> list[int]:
         first = network.depth * 2 // 3
@@ -47,7 +61,7 @@ class FTMHyperParams(HyperParams):
 
     def check_settings(self, network: Network) -> None:
         super().check_settings(network)
-        if self.lora_rank and self.norm_constraint not in (False, type(self).norm_constraint):
+        if self.lora_rank and self.norm_constraint not in (None, False, Schedule.norm_constraint):
             raise InputError("norm_constraint: a LoRA cannot be clamped; set it to false")
 
     def edit(self, work: Workspace, requests: Sequence[Request]) -> None:
