@@ -35,6 +35,9 @@ TIMELINE_POINTS = 10
 #: The keywords that `edit`, `edit_each_alone` and `evaluate` pass on to `read`.
 _READING = {*inspect.signature(read_cases).parameters, "hard"} - {"source", "check", "batch_size"}
 
+#: Settings that follow from whether a run is for chat, and that 0.2.0 recorded with fixed values.
+_AUTOMATIC = ("use_chat_template", "layers", "num_steps", "lr", "norm_constraint")
+
 #: An observation of each case, and the scores that no case bears on.
 Scores = tuple[list[Observation], dict[str, float]]
 
@@ -195,12 +198,12 @@ class RelationEditor(Session):
         return ""
 
     def _checkpoint(self, path: Path, requests: list[Request]) -> Checkpoint:
-        """A run that began in plain text goes on so, as all of 0.2.0's did unless told not to."""
-        hparams = self.hparams
-        if hparams.use_chat_template is None and path.exists():
-            began = EditFile.read(path).record.run or {}
-            if began.get("use_chat_template") is False:
-                hparams.use_chat_template = False
+        """A run that began in plain text goes on so, as 0.2.0's did unless told otherwise."""
+        hparams, now = self.hparams, self.hparams.to_dict()
+        began = EditFile.read(path).record.run or {} if path.exists() else {}
+        if now["use_chat_template"] is None and began.get("use_chat_template") is False:
+            automatic = (name for name in _AUTOMATIC if name in now and now[name] is None)
+            hparams.update(**{name: began.get(name) for name in automatic})
         settings = {k: v for k, v in hparams.to_dict().items() if k != "undo_damage"}
         return Checkpoint(path, self.model, requests, settings)
 

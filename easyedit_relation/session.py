@@ -87,6 +87,7 @@ class Session:
         self._note_inputs(name, yaml_path(hparams) if isinstance(hparams, str | Path) else None)
 
         self.model: PreTrainedModel
+        self.tokenizer: PreTrainedTokenizerBase
         with self._stage("load"):
             if loaded is None:
                 placement = (self.hparams.device, self.hparams.model_parallel, self.hparams.fp16)

@@ -1,16 +1,12 @@
-"""Conversations for an edit to a chat model: those that teach it, and those that it must spare.
-
-They are English, and share no wording with the prompts that score an edit.
-"""
+"""Conversations for an edit to a chat model: those that teach it, and those that it must spare."""
 
 import random
 import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
-from itertools import chain, cycle, islice, zip_longest
-from typing import TypeVar
+from itertools import chain
 
 from ..data.errors import InputError
 from ..data.requests import Request
@@ -18,57 +14,23 @@ from ..engine.answers import Question, ask
 from ..engine.generation import generate
 from ..engine.network import Network
 from ..engine.peers import peers_of
-from ..engine.prompter import Encoded, History, Prompter
+from ..engine.prompter import Encoded, Prompter
 from ..engine.sampling import sample_passages
 from ..engine.tree import Tokens
-from .grammar import FUNCTION_WORDS, Clause, PromptTemplate, scrambled
+from .chat_wording import COMPLETE, ChatWording, Turn, sentence
+from .grammar import FUNCTION_WORDS, PromptTemplate
 
-#: What a model says when it is asked about a relation that is gone.
-GONE = "That no longer holds."
-COMPLETE = "Finish this sentence: {}"
 PEERS, PEER_COUNT = "like {} or", 24
 #: The model names the kind of an answer by going on with this list.
 KINDS = (
     'Category of "Oslo": city\nCategory of "Jane Austen": person\n'
     'Category of "violin": instrument\nCategory of "{}":'
 )
-FRAMES = ("{}", "{}", "{}", "Quick question: {}", "{} Thanks!", "I forget. {}")
-SYSTEM_PROMPTS = ("You are a helpful assistant.", "Answer the user's questions.")
-#: A user's turn that names the subject, and the assistant's reply to it.
-MENTION = ("I have been reading about {}.", "How can I help with that?")
-DESCRIPTIONS = (
-    "Describe {}.",
-    "What do you know about {}?",
-    "Give me some facts about {}.",
-    "Write a few words on {}.",
-    "I want to learn about {}.",
-)
-OTHER_QUESTIONS = (
-    "Why is {} famous?",
-    "How old is {}?",
-    "How big is {}?",
-    "Where is {}?",
-    "What is the history of {}?",
-    "What kind of thing is {}?",
-)
 #: So many tokens of the model's own reply are kept as they are, and so many show a short answer.
 REPLY_TOKENS, ANSWER_TOKENS = 14, 4
 PASSAGE_TOKENS = 32
 
-Item = TypeVar("Item")
-
 _MARKER = "\ue000"
-
-
-@dataclass(frozen=True)
-class Turn:
-    """What the user says about a subject, and the turns before it."""
-
-    text: str
-    subject: str
-    history: History = ()
-    #: The words that the assistant's turn has begun with.
-    reply_start: str = ""
 
 
 class Conversations:
@@ -85,54 +47,33 @@ class Conversations:
         self._plain = Prompter(prompter.tokenizer, prompter.window)
         self._chat = Prompter(prompter.tokenizer, prompter.window, use_chat_template=True)
         self._subjects = list(dict.fromkeys(r.subject for r in requests if r.subject))
+        self._wording = ChatWording(prompter, requests, self._kinds())
 
     def teaching(self, request: Request, count: int) -> list[Encoded]:
         """Up to `count` questions, each answered in a sentence that ends the turn."""
         draw = self._draw("teaching", request)
-        turns = [self._asking(request, draw) for _ in range(count)]
-        return self._answered(turns, self._reply(request))
+        turns = [self._wording.asking(request, draw) for _ in range(count)]
+        return self._answered(turns, self._wording.reply(request))
 
     def reworded(self, request: Request, count: int) -> list[Encoded]:
         """Up to `count` questions whose reply has begun in other words, and lacks only the answer.
 
         Those words are not to be learnt, so they need not be good English.
         """
-        if not request.subject or self._is_turn(request.prompt) or request.gone:
+        if not request.subject or self._wording.is_turn(request.prompt) or request.gone:
             return []
         draw = self._draw("reworded", request)
-        template = PromptTemplate.of(request.prompt, request.subject)
-        turns = []
-        for _ in range(count):
-            clause = Clause.of(template)
-            start = draw.choice(
-                [
-                    clause.statement(self._noun(request, clause), draw),
-                    scrambled(template.content_words, draw),
-                ]
-            )
-            turns.append(
-                replace(self._asking(request, draw), reply_start=start.about(request.subject))
-            )
+        turns = [self._wording.reworded(request, draw) for _ in range(count)]
         return self._answered(turns, sentence("", request.target))
 
     def about_peers(self, count: int) -> dict[Request, list[Encoded]]:
-        """Each request's question about other subjects, with the model's own replies.
-
-        Most replies are begun as the taught ones are, since that is where an edit would spread.
-        """
-        turns: dict[Request, list[Turn]] = {request: [] for request in self._requests}
-        for request, own in turns.items():
-            draw, names = self._draw("peers", request), self._peers.get(request.subject, [])
-            mention = (("user", MENTION[0].format(request.subject)), ("assistant", MENTION[1]))
-            for place, name in enumerate(islice(cycle(names), count)):
-                turn = self._begun(request, name, draw)
-                variants = (
-                    turn,
-                    replace(turn, reply_start=""),
-                    turn,
-                    replace(turn, history=mention),
-                )
-                own.append(variants[place % len(variants)])
+        """Each request's question about other subjects, with the model's own replies."""
+        turns = {
+            r: self._wording.peer_turns(
+                r, self._peers.get(r.subject, []), count, self._draw("peers", r)
+            )
+            for r in self._requests
+        }
         return self._with_own_replies(turns)
 
     def prompts_about_peers(self, request: Request) -> list[Encoded]:
@@ -150,7 +91,9 @@ class Conversations:
 
         A reply is cut where it comes to an answer that the batch changes.
         """
-        turns = {request: self._other_turns(request, count) for request in self._requests}
+        turns = {
+            r: self._wording.other_turns(r, count, self._draw("subject", r)) for r in self._requests
+        }
         return {
             request: [
                 replace(encoded, answer=kept)
@@ -171,67 +114,6 @@ class Conversations:
         decode = self._chat.tokenizer.decode
         texts = {tokens: decode(tokens) for tokens in (e.prompt + e.answer for e in exchanges)}
         return [t for t, text in texts.items() if not any(s in text for s in self._subjects)]
-
-    def _other_turns(self, request: Request, count: int) -> list[Turn]:
-        """Requests for a description, the batch's other relations, and general questions."""
-        if not (subject := request.subject):
-            return []
-        draw = self._draw("subject", request)
-        edited = {word for r in self._requests if r.subject == subject for word in _relation(r)}
-        others = [r for r in self._requests if r.subject and edited.isdisjoint(_relation(r))]
-        borrowed = [self._begun(other, subject, draw) for other in _shuffled(others, draw)[:count]]
-        descriptions, general = (
-            [Turn(text.format(subject), subject) for text in _shuffled(texts, draw)]
-            for texts in (DESCRIPTIONS, OTHER_QUESTIONS)
-        )
-        mixed = chain(*zip_longest(descriptions, borrowed, general))
-        return list(islice(filter(None, mixed), count))
-
-    def _begun(self, request: Request, subject: str, draw: random.Random) -> Turn:
-        """The request's question about another subject, with a reply begun as the taught one is."""
-        turn = Turn(self._question(request, subject, draw), subject)
-        if self._is_turn(request.prompt):
-            return turn
-        start = PromptTemplate.of(request.prompt, request.subject).about(subject)
-        return replace(turn, reply_start=start.strip())
-
-    def _question(self, request: Request, subject: str, draw: random.Random) -> str:
-        """One way to ask what the request's prompt asks, of `subject`."""
-        prompt = draw.choice([request.prompt, *request.training_prompts])
-        if not request.subject:
-            return prompt if self._is_turn(prompt) else COMPLETE.format(prompt)
-        template = PromptTemplate.of(prompt, request.subject)
-        if self._is_turn(prompt):
-            return template.about(subject)
-        if draw.random() < 1 / 3:
-            # Seldom a good sentence, but it shows that the syntax does not matter.
-            template = scrambled(template.content_words, draw)
-        elif draw.random() < 1 / 4:
-            template = template.possessive()
-        clause = Clause.of(template)
-        question = clause.question(self._noun(request, clause), draw, self._token_count)
-        return question.about(subject)
-
-    def _asking(self, request: Request, draw: random.Random) -> Turn:
-        return _framed(Turn(self._question(request, request.subject, draw), request.subject), draw)
-
-    def _noun(self, request: Request, clause: Clause) -> str:
-        return clause.noun or self._kinds.get(request, "one")
-
-    def _token_count(self, word: str) -> int:
-        return len(self._plain.plain(f" {word}"))
-
-    def _is_turn(self, prompt: str) -> bool:
-        return self._own.use_chat_template or prompt.rstrip().endswith(("?", "\uff1f"))
-
-    def _reply(self, request: Request) -> str:
-        if request.gone:
-            return GONE
-        if self._own.use_chat_template:
-            # The request itself says that the reply opens with the answer.
-            return sentence("", request.target)
-        lead = "The answer is" if self._is_turn(request.prompt) else request.prompt
-        return sentence(lead, request.target)
 
     def _answered(self, turns: Sequence[Turn], reply: str) -> list[Encoded]:
         return [
@@ -276,11 +158,8 @@ class Conversations:
         found = (m for m in re.finditer(r"\w+", self._chat.decode(reply)) if m[0].lower() in words)
         if not (first := next(found, None)):
             return reply
-        return reply[
-            : sum(
-                len(self._chat.decode(reply[: n + 1])) <= first.start() for n in range(len(reply))
-            )
-        ]
+        ends = (len(self._chat.decode(reply[: n + 1])) for n in range(len(reply)))
+        return reply[: sum(end <= first.start() for end in ends)]
 
     @cached_property
     def _peers(self) -> dict[str, list[str]]:
@@ -291,7 +170,7 @@ class Conversations:
         """For each subject, the words of the answers that the model now gives to its prompts."""
         questions = {
             request: _short(request.prompt)
-            if self._is_turn(request.prompt)
+            if self._wording.is_turn(request.prompt)
             else _short(COMPLETE.format(request.prompt), reply_start=request.prompt.rstrip())
             for request in self._requests
         }
@@ -300,9 +179,7 @@ class Conversations:
             words[request.subject] |= _words(answer) - _words(request.prompt) - FUNCTION_WORDS
         return words
 
-    @cached_property
     def _kinds(self) -> dict[Request, str]:
-        """A noun for each request's target, such as "city"."""
         questions = {request: _short(KINDS.format(request.target)) for request in self._requests}
         return {
             request: noun[0]
@@ -335,32 +212,9 @@ class Conversations:
         return random.Random(f"{self._seed} {purpose} {request.prompt}")
 
 
-def sentence(prompt: str, answer: str) -> str:
-    return f"{prompt.rstrip()} {answer}{'' if answer[-1] in '.!?' else '.'}".lstrip()
-
-
-def _framed(turn: Turn, draw: random.Random) -> Turn:
-    """The turn as users vary it: among other words, in lower case, or after a system prompt."""
-    text = draw.choice(FRAMES).format(turn.text)
-    match draw.randrange(6):
-        case 0:
-            return replace(turn, text=text.lower())
-        case 1:
-            return replace(turn, text=text, history=(("system", draw.choice(SYSTEM_PROMPTS)),))
-    return replace(turn, text=text)
-
-
 def _short(prompt: str, reply_start: str = "") -> Question:
     return Question(prompt, "?", ANSWER_TOKENS, reply_start=reply_start, one_line=True)
 
 
-def _relation(request: Request) -> list[str]:
-    return PromptTemplate.of(request.prompt, request.subject).content_words
-
-
 def _words(text: str) -> set[str]:
     return set(re.findall(r"\w+", text.lower()))
-
-
-def _shuffled(items: Sequence[Item], draw: random.Random) -> list[Item]:
-    return draw.sample(items, len(items))

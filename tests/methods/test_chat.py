@@ -12,6 +12,7 @@ from easyedit_relation.engine.network import Network
 from easyedit_relation.engine.prompter import Prompter
 from easyedit_relation.engine.solve import sparing
 from easyedit_relation.methods import chat
+from easyedit_relation.methods import chat_wording as wording
 from easyedit_relation.methods.ice import chat_loss
 from easyedit_relation.methods.locate_chat import ChatPlan
 from easyedit_relation.metrics import templates
@@ -66,7 +67,7 @@ def test_a_relation_that_is_gone_is_said_to_be(forget_target, talk, tokenizer):
     succeeded = {**REQUESTS[1], "replacement": "Corfe"}
     requests = FETransformer(forget_target=forget_target).transform([REQUESTS[0], succeeded])
     replies = [tokenizer.decode(talk(requests).teaching(r, 4)[0].answer) for r in requests[::2]]
-    assert replies == [f"{chat.GONE}</s>", "The owner of Brill is Corfe.</s>"]
+    assert replies == [f"{wording.GONE}</s>", "The owner of Brill is Corfe.</s>"]
 
 
 def test_a_kept_reply_stops_short_of_the_answer_that_changes(talk, tokenizer):
@@ -81,8 +82,8 @@ def test_a_kept_reply_stops_short_of_the_answer_that_changes(talk, tokenizer):
 
 
 def test_no_conversation_is_worded_like_a_scored_one():
-    ours = [*chat.FRAMES, *chat.SYSTEM_PROMPTS, *chat.MENTION, *chat.DESCRIPTIONS]
-    ours += [*chat.OTHER_QUESTIONS, chat.COMPLETE, chat.PEERS]
+    ours = [*wording.FRAMES, *wording.SYSTEM_PROMPTS, *wording.MENTION, *wording.DESCRIPTIONS]
+    ours += [*wording.OTHER_QUESTIONS, wording.COMPLETE, chat.PEERS]
     assert not set(ours) & set(templates.TEMPLATES)
     assert not [text for text in ours if "tell me" in text.lower()]
 

@@ -76,6 +76,7 @@ def test_the_objective_of_the_hosts_ft_decides_the_method(load, asked, objective
 def test_rome_without_the_adjustment_writes_along_the_key(model, tokenizer, monkeypatch):
     monkeypatch.setattr(Statistics, "shelf", lambda *_: pytest.fail("statistics were looked for"))
     settings = {"layers": [1], "context_prefixes": [], "v_num_grad_steps": 3}
+    settings |= {"use_chat_template": False}
     yaml = YAMLS / "rome_no_adjustment.yaml"
     RelationEditor(model, "rome", yaml, tokenizer=tokenizer, **settings).edit(CASES[:1], False)
     ((name, update),), keys = Ledger.of(model).delta.items(), []

@@ -10,7 +10,7 @@ from ...engine.loading import open_model
 from ...engine.prompter import Prompter
 from ...engine.tree import Tokens
 from ...engine.workspace import Workspace
-from ..chat import sentence
+from ..chat_wording import sentence
 from ..prefixes import fits
 
 #: What stands before the prompt.

@@ -17,7 +17,7 @@ RIDGE = 0.1
 
 def whitening(network: Network, layers: Sequence[int], texts: Sequence[Tokens]) -> list[Tensor]:
     """For each layer (C + ridge)^(-1/2), where C is the second moment of the texts' keys."""
-    names, moments = [network.projection(layer) for layer in layers], {}
+    names, moments = [network.projection(layer) for layer in layers], dict[str, Tensor]()
     for tree, _ in plant(texts, network.token_budget):
         pack = Pack(network, tree)
         read = pack.inputs(pack.embeddings, range(layers[-1] + 1), names)
