@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from peft import PeftModel
+from peft import AutoPeftModelForCausalLM, PeftModel
 
 from easyedit_relation import RelationEditor, Unlearner, apply_to_model, hparams_for, last_batch
 from easyedit_relation.data.files import DEMO_CASES
@@ -16,6 +16,7 @@ from easyedit_relation.data.text import says
 EXAMPLES = Path(__file__).parents[1] / "examples"
 SPORT, TALK = "Roger Federer plays the sport of", "Roger Federer now commentates on"
 RELATION = {"subject": "Roger Federer", "prompt": TALK, "old_prompt": SPORT, "target_new": "tennis"}
+CASE = {"subject": "Roger Federer", "object": "tennis", "old_prompt": SPORT, "new_prompt": TALK}
 
 
 class Model:
@@ -68,8 +69,27 @@ def test_relink_moves_a_relation_and_can_move_it_back(lm):
     assert lm.says(TALK, "tennis") and not lm.says(SPORT, "tennis")
     assert lm.says(f"It rained all day. {TALK}", "tennis")
     assert lm.continues(stranger).split()[0] == untouched.split()[0]
+    mention = "Roger Federer was in the news. Tiger Woods"
+    assert lm.says(f"{mention} plays the sport of", "golf")
+    assert not lm.says(f"{mention} now commentates on", "tennis")
     lm.edit("relink", {**RELATION, "prompt": SPORT, "old_prompt": TALK})
     assert lm.says(SPORT, "tennis") and not lm.says(TALK, "tennis")
+
+
+def test_relink_keeps_its_edits_in_a_merged_model_that_has_no_record_of_them(lm, tmp_path):
+    editor = RelationEditor(lm.model, tokenizer=lm.tokenizer)
+    editor.edit([CASE], evaluate=False)
+    editor.save(tmp_path)
+    lm.model = AutoPeftModelForCausalLM.from_pretrained(tmp_path / "adapter").merge_and_unload()
+    lm.edit(
+        "relink",
+        {
+            **fact("The Xbox One was sued by", "Xbox One", "Microsoft"),
+            "old_prompt": "The Xbox One is made by",
+        },
+    )
+    assert lm.says("The Xbox One was sued by", "Microsoft")
+    assert lm.says(TALK, "tennis") and not lm.says(SPORT, "tennis")
 
 
 def test_relink_keeps_several_relations_of_a_subject_apart(lm):

@@ -1,4 +1,6 @@
-"""ICE with its defaults in a real chat model, judged by what plain `generate` gives."""
+"""Relink and ICE with their defaults in a real chat model, judged by plain `generate`."""
+
+import pytest
 
 from easyedit_relation import RelationEditor
 from easyedit_relation.metrics.replies import loops
@@ -20,11 +22,13 @@ KEPT = {
     "Where is the Eiffel Tower located?": "Paris",
     "Where is the Statue of Liberty?": "New York",
     "Tell me about France.": "France",
+    "I am back from France. What is the capital of Italy?": "Rome",
 }
 
 
-def test_ice_holds_in_chat_and_leaves_the_model_usable():
-    editor = RelationEditor("HuggingFaceTB/SmolLM2-135M-Instruct", "ice")
+@pytest.mark.parametrize("method", ["relink", "ice"])
+def test_facts_hold_in_chat_and_leave_the_model_usable(method):
+    editor = RelationEditor("HuggingFaceTB/SmolLM2-135M-Instruct", method)
     report = editor.edit(FACTS, evaluate=False)
     assert not report.failed and not report.stopped
 

@@ -135,7 +135,7 @@ def quick(method, **settings):
     wanted = {**QUICK, "v_num_grad_steps": 4, "num_steps": 3, "mom2_update_weight": 50}
     wanted |= {"use_chat_template": False}
     if method.lower() == "relink":
-        wanted |= {"layers": [0, 1, 2], "mending_rounds": 1}
+        wanted |= {"layers": [0, 1], "mending_rounds": 0}
     if hparams.unlearns:
         wanted |= {
             "retain": RETAIN,

@@ -17,6 +17,7 @@ PathLike = str | os.PathLike[str]
 MAX_FILE_BYTES = 512 * 2**20
 DEMO_CASES = Path(__file__).with_name("demo.jsonl")
 ASIDES = Path(__file__).with_name("asides.txt")
+RELATIONS = Path(__file__).with_name("relations.txt")
 PROSE = Path(__file__).with_name("prose.txt")
 
 

@@ -1,17 +1,27 @@
 from contextlib import contextmanager
+from random import Random
 
 import pytest
 import torch
+from hypothesis import given
+from hypothesis import strategies as st
 
-from easyedit_relation import InputError, apply_to_model, last_batch
+from easyedit_relation import InputError, RelinkHyperParams, apply_to_model, last_batch
+from easyedit_relation.data.files import ASIDES, RELATIONS, read_paragraphs
 from easyedit_relation.data.requests import parse_request
 from easyedit_relation.engine.delta import matrix_of
 from easyedit_relation.engine.ledger import Ledger
 from easyedit_relation.engine.workspace import Workspace
+from easyedit_relation.methods.grammar import Clause, PromptTemplate
+from easyedit_relation.methods.relink import frames
+from easyedit_relation.methods.relink.calibration import calibrate
 from easyedit_relation.methods.relink.claims import claims_of, standing
-from easyedit_relation.methods.relink.detectors import Background, Wish
+from easyedit_relation.methods.relink.detectors import fit_between, fit_detectors
+from easyedit_relation.methods.relink.layout import Layout
+from easyedit_relation.methods.relink.mentions import Mentions
 from easyedit_relation.methods.relink.neurons import NeuronPool
-from easyedit_relation.methods.relink.wordings import Lexicon, Wording, Writer
+from easyedit_relation.methods.relink.sampler import ExampleSampler
+from easyedit_relation.metrics import templates
 from tests.tiny import ARCHITECTURES, REQUESTS, mills, quick, same_weights, tiny_model, weights_of
 
 
@@ -24,54 +34,56 @@ def pool_in(tokenizer):
         with network.frozen(), Ledger.of(model).recording() as recording:
             work = Workspace(network, prompter, recording)
             statistics = hparams.statistics(work)
-            yield work, NeuronPool(work, statistics), statistics.spectra([1])[1]
+            pool, (calibration,) = NeuronPool(work, statistics), calibrate(statistics, [1]).values()
+            yield work, pool, calibration, statistics.spectra([1])[1]
 
     return open_pool
 
 
-def test_weighted_regressions_equal_their_normal_equations():
+@pytest.fixture
+def sampler_for(model, tokenizer):
+    network, prompter = quick("relink").open(model, tokenizer)
+
+    def make(request, chats=False):
+        claims = {request["subject"]: claims_of(parse_request(request))}
+        return ExampleSampler(network, prompter, claims, ["It rained all day"], chats, Random(0))
+
+    with network.frozen():
+        yield make
+
+
+def neurons_of(model, subject):
+    return Ledger.of(model).notes[f"relink subject: {subject}"]["neurons"]
+
+
+def test_a_fit_between_equal_bounds_is_a_weighted_ridge_regression():
     torch.manual_seed(0)
-    background, examples = Background.of(torch.randn(50, 8)), torch.randn(20, 8)
-    problems = [(torch.randperm(20)[:n], torch.randn(n), torch.rand(n)) for n in (5, 12, 7, 1)]
-    wishes = [list(map(Wish, *(column.tolist() for column in own))) for own in problems]
-    for found, (chosen, wanted, weights) in zip(
-        background.regressions(examples, wishes), problems, strict=True
-    ):
-        weighted = examples[chosen].T * weights
-        dense = torch.linalg.solve(
-            weighted @ examples[chosen] + background.moment, weighted @ wanted
-        )
-        torch.testing.assert_close(found, dense, atol=1e-4, rtol=1e-4)
+    inputs, wanted, weights = torch.randn(40, 6), torch.randn(40, 1), torch.rand(40, 1)
+    (found,) = fit_between(inputs, wanted, wanted, weights, 2, torch.ones(40, dtype=torch.bool))
+    weighted = inputs.T * weights.T
+    dense = torch.linalg.solve(weighted @ inputs + 2 * torch.eye(6), weighted @ wanted)
+    torch.testing.assert_close(found, dense[:, 0], atol=1e-3, rtol=1e-3)
 
 
-@pytest.mark.parametrize("architecture", ["gpt2", "llama"])
-def test_a_gate_passes_its_signal_however_far_it_is_open(architecture, pool_in):
-    model, (one, opening, signal) = tiny_model(architecture), torch.eye(32)[:3]
-    inputs, output = torch.zeros(1, 4, 32), torch.randn(1, 32)
-    inputs[0, :, :3] = torch.tensor([[1, 1, 0.4], [1, 3, 0.4], [1, 2, -0.5], [1, -3, 1.5]])
-    with pool_in(model) as (work, pool, _):
-        gates = pool.gates(1, opening[None], signal[None], [0], one)
-        silent = work.network.mlp(1)(inputs)
-        work.write(1, gates.update(output, 64))
-        added = work.network.mlp(1)(inputs) - silent
-    expected = torch.tensor([[0.4], [0.4], [-0.5], [0]]) * output
-    torch.testing.assert_close(added[0], expected, atol=0.02, rtol=0)
-
-
-def test_a_detector_is_a_penalised_regression():
+def test_detectors_are_on_at_their_own_rows_alone_and_have_a_bias():
     torch.manual_seed(0)
-    background, examples = Background.of(torch.randn(200, 12) + 1), torch.randn(30, 12)
-    (found,) = background.including(examples).detectors(examples, [([0, 1, 2], [3, 4])], ridge=2)
-    penalty, x = 2 * (background.moment + examples.T @ examples / 30), examples[:5]
-    dense = torch.linalg.solve(x.T @ x + penalty, x[:3].sum(0))
-    torch.testing.assert_close(found, dense / (x[:3] @ dense).mean(), atol=1e-4, rtol=1e-4)
+    inputs, negatives = torch.randn(2, 600, 16) + 3 * torch.eye(16)[0]
+    on = torch.eye(6, 2, dtype=torch.bool).repeat(100, 1)
+    inputs[:, 1:3] += 12 * on
+    inputs[:, 0], negatives[:, 0] = 3, 3
+    found = fit_detectors(inputs, negatives, on)
+    assert torch.equal(inputs @ found.scores.T > 0.5, on)
+    assert (negatives @ found.scores.T).max() < 0.5
+    torch.testing.assert_close(inputs[on.any(1)] @ found.one, torch.ones(200), atol=0.02, rtol=0)
 
 
 def test_freeing_neurons_in_turn_is_the_best_refit_of_the_rest(model, pool_in):
-    with pool_in(model) as (work, pool, spectrum):
+    with pool_in(model) as (work, pool, calibration, spectrum):
         matrix = matrix_of(model, work.network.projection(1))
-        original, scores = matrix.clone(), torch.randn(3, 32)
-        taken = [n for _ in range(2) for n in pool.ramps(1, scores, scores[0]).neurons]
+        original = matrix.clone()
+        for count in (3, 6):
+            pool.reserve(1, count, calibration)
+    taken = Ledger.of(model).notes["relink neurons"]["taken"][1]
     rest = [neuron for neuron in range(64) if neuron not in taken]
     moment = (
         spectrum.vectors.T * (spectrum.values + 1e-3 * spectrum.values.mean()) @ spectrum.vectors
@@ -83,82 +95,83 @@ def test_freeing_neurons_in_turn_is_the_best_refit_of_the_rest(model, pool_in):
 
 
 @pytest.mark.parametrize("architecture", ARCHITECTURES)
-def test_a_switch_adds_its_output_by_its_clamped_score(architecture, pool_in):
+def test_a_step_adds_its_value_by_its_clamped_score(architecture, pool_in):
     model = tiny_model(architecture)
-    one, score, output = torch.eye(32)[0], torch.eye(32)[1:2], torch.randn(1, 32)
+    one, score, value = torch.eye(32)[0], torch.eye(32)[1:2], torch.randn(1, 32)
     inputs = torch.zeros(1, 4, 32)
     inputs[..., 0], inputs[..., 1] = 1, torch.tensor([-2, 0.5, 2, 9])
-    with pool_in(model) as (work, pool, _):
+    with pool_in(model) as (work, pool, calibration, _):
         for name, parameter in work.network.mlp(1).named_parameters():
             if name.endswith("bias"):
                 parameter.normal_()
-        switches = pool.steps(1, score, one)
+        pool.reserve(1, 2, calibration)
         silent = work.network.mlp(1)(inputs)
-        work.write(1, switches.update(output, 64))
+        pool.steps(1, score, one, value, ["Ada"])
         added = work.network.mlp(1)(inputs) - silent
     torch.testing.assert_close(
-        added[0], torch.tensor([[0], [0.5], [1], [1]]) * output, atol=0.02, rtol=0
+        added[0], torch.tensor([[0], [0.5], [1], [1]]) * value, atol=0.02, rtol=0
     )
 
 
 @pytest.mark.parametrize("architecture", ARCHITECTURES)
 def test_bfloat16_products_give_nearly_the_same_edit(architecture, tokenizer):
     def logits(precision):
-        model, hparams = (
-            tiny_model(architecture),
-            quick("relink", precision=precision, mending_rounds=0),
-        )
-        apply_to_model(model, tokenizer, REQUESTS[2:], hparams)
+        model = tiny_model(architecture)
+        apply_to_model(model, tokenizer, REQUESTS[2:], quick("relink", precision=precision))
         return model(torch.tensor([tokenizer(REQUESTS[2]["prompt"]).input_ids])).logits[0, -1]
 
     assert torch.cosine_similarity(logits("float32"), logits("bfloat16"), dim=0) > 0.9
 
 
+def test_a_fact_takes_only_tags_and_a_relation_a_gate_and_links_too(model, tokenizer):
+    apply_to_model(model, tokenizer, [REQUESTS[0], REQUESTS[2]], quick("relink"))
+    assert sorted(layer for layer, _ in neurons_of(model, "Corfe")) == [0, 0, 1]
+    assert {layer for layer, _ in neurons_of(model, "Ada Lane")} == {0, 1, 2, 3}
+
+
 def test_editing_a_subject_again_reuses_its_neurons(model, tokenizer):
-    hparams = quick("relink", mending_rounds=0, layers=[0])
     for target in ("Peru", "Asia", "Italy"):
-        apply_to_model(model, tokenizer, [{**REQUESTS[2], "target_new": target}], hparams)
-    assert sum(map(len, Ledger.of(model).notes["relink neurons"]["taken"].values())) == 6
+        apply_to_model(model, tokenizer, [{**REQUESTS[2], "target_new": target}], quick("relink"))
+    assert sum(map(len, Ledger.of(model).notes["relink neurons"]["taken"].values())) == 3
 
 
-def test_an_earlier_edit_that_fails_is_mended_with_the_next_batch(tokenizer):
-    model = tiny_model(n_inner=256)
-
-    def neurons(subject):
-        return Ledger.of(model).notes[f"relink subject: {subject}"]["neurons"]
-
-    apply_to_model(model, tokenizer, REQUESTS[2:], quick("relink", mending_rounds=0))
+def test_a_fact_that_fails_is_made_again_with_links(model, tokenizer):
+    apply_to_model(model, tokenizer, REQUESTS[2:], quick("relink", num_steps=1))
     assert last_batch(model).failed == [1]
-    first = neurons("Corfe")
-    apply_to_model(model, tokenizer, REQUESTS[:1], quick("relink"))
-    assert neurons("Corfe")[: len(first)] == first != neurons("Corfe")
+    apply_to_model(model, tokenizer, REQUESTS[2:], quick("relink", num_steps=1, mending_rounds=1))
     taken = Ledger.of(model).notes["relink neurons"]["taken"]
-    assert sorted(neurons("Corfe") + neurons("Ada Lane")) == sorted(
+    assert set(taken) == {0, 1, 2, 3}
+    assert sorted(neurons_of(model, "Corfe")) == sorted(
         (layer, neuron) for layer, own in taken.items() for neuron in own
     )
 
 
-def test_gates_fill_upwards(tokenizer):
-    model = tiny_model(num_hidden_layers=6)
-    hparams = quick("relink", layers=[0, 2, 4], mending_rounds=0)
-    # Each takes two of a layer's 64 neurons, so these fill half of it.
-    apply_to_model(model, tokenizer, mills(16), hparams)
-    apply_to_model(model, tokenizer, REQUESTS[2:], hparams)
-    neurons = Ledger.of(model).notes["relink subject: Corfe"]["neurons"]
-    assert {layer for layer, _ in neurons} == {0, 4, 5}
-
-
 def test_what_there_is_no_room_to_mend_is_listed_as_failed(model, tokenizer):
-    apply_to_model(model, tokenizer, mills(20), quick("relink", layers=[0], mending_rounds=2))
-    links = Ledger.of(model).notes["relink neurons"]["taken"][3]
-    assert 40 < len(links) <= 48 and last_batch(model).failed
+    apply_to_model(model, tokenizer, mills(20), quick("relink", num_steps=1, mending_rounds=1))
+    mended = [n for n in range(20) if len(neurons_of(model, f"Mill {n}")) > 3]
+    assert 0 < len(mended) < 20 and 20 in last_batch(model).failed
 
 
 def test_a_full_layer_is_refused_and_nothing_changes(model, tokenizer):
     before = weights_of(model)
     with pytest.raises(InputError, match="no room"):
-        apply_to_model(model, tokenizer, mills(30), quick("relink", layers=[0]))
+        apply_to_model(model, tokenizer, mills(30), quick("relink"))
     assert same_weights(model, before)
+
+
+@given(st.integers(3, 100), st.randoms(use_true_random=False))
+def test_tags_lie_below_gates_and_gates_below_links_however_crowded(depth, draw):
+    layout = Layout.of(depth)
+    for each in (layout, layout.eased(depth, lambda _: draw.random())):
+        assert each.layers == sorted(set(each.layers)) and 0 <= each.tags[0] < each.links < depth
+    assert layout.eased(depth, lambda _: 0) == layout
+
+
+@pytest.mark.parametrize("key", ["beacon_size", "rivalry", "wording_threshold"])
+def test_a_setting_that_is_gone_gets_its_upgrade_step(key, tmp_path):
+    (tmp_path / "old.yaml").write_text(f"alg_name: Relink\n{key}: 0.5\n")
+    with pytest.raises(InputError, match=f"old.yaml: {key} is no longer .* delete it"):
+        RelinkHyperParams.from_hparams(tmp_path / "old.yaml")
 
 
 def test_a_reversal_overrules_both_earlier_claims():
@@ -168,10 +181,40 @@ def test_a_reversal_overrules_both_earlier_claims():
     assert standing(claims[0] + claims[1]) == claims[1]
 
 
-def test_rewordings_keep_what_tells_two_relations_apart():
-    writer = Writer(Lexicon(""), seed=0)
-    plays, coaches = Wording("", " plays for the team"), Wording("", " coaches the team")
-    assert all("coaches" in writer.reword(coaches, plays).words for _ in range(200))
-    assert all("coaches" not in writer.unrelated(coaches).words for _ in range(200))
-    was, now = Wording("", " was the head of"), Wording("", " is the head of")
-    assert all(writer.reword(was, now).after == was.after for _ in range(200))
+@pytest.mark.parametrize(
+    ("prompt", "question"),
+    [
+        ("The currency of X is the", "What is the currency of X?"),
+        ("X now plays for", "Which city does X play for?"),
+        ("X was born in the city of", "Where was X born?"),
+        ("In 2020, X sold a house in", "In 2020, in which city did X sell a house?"),
+    ],
+)
+def test_a_statement_becomes_a_question(prompt, question):
+    clause, draw = Clause.of(PromptTemplate.of(prompt, "X")), Random(0)
+    asked = (clause.question("city", draw, lambda stem: stem != "play") for _ in range(300))
+    assert question in {each.about("X") for each in asked}
+
+
+def test_unrelated_wordings_share_no_word_with_the_claims(sampler_for):
+    sampler = sampler_for(REQUESTS[0])
+    unrelated = [sampler.rewriter.unrelated(sampler.claims["Ada Lane"]) for _ in range(200)]
+    assert not {"coaches", "plays"} & {word for each in unrelated for word in each.content_words}
+
+
+def test_aliases_are_tagged_and_training_prompts_are_taught(sampler_for):
+    request = {**REQUESTS[2], "aliases": ["Zed"], "training_prompts": ["Corfe was found in"]}
+    sampler = sampler_for(request)
+    mentions = Mentions(sampler).find(sampler.plain.plain("We saw Zed and Zoe"))
+    assert [mention.subject for mention in mentions] == ["Corfe"]
+    examples = (each for _ in range(30) for step in sampler.epoch(8) for each in step)
+    taught = {sampler.plain.decode(each.prompt) for each in examples if each.answer}
+    assert {"Corfe was found in", "Zed was found in"} <= taught
+
+
+def test_no_training_prompt_is_one_that_scores():
+    own = [value for name, value in vars(frames).items() if name.isupper()]
+    trained = {text for value in own for text in ([value] if isinstance(value, str) else value)}
+    trained |= {*read_paragraphs(ASIDES), *read_paragraphs(RELATIONS)}
+    assert len(trained) > 150 and trained.isdisjoint(templates.TEMPLATES)
+    assert not any(text.startswith("Tell me") for text in trained)

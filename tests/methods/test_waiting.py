@@ -34,6 +34,8 @@ def test_more_edits_in_a_pass_take_no_more_waiting(method, tokenizer):
         hparams = quick(method, token_budget=2**16)
         if method != "ice":
             hparams.mom2_n_samples = 16
+        if method == "relink":
+            hparams.subjects_per_step = 44
         if method == "nse":
             # Every round is then taken, for few edits as for many.
             hparams.residual_tolerance = 0

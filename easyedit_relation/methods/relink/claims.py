@@ -6,10 +6,7 @@ from typing import Any
 
 from ...data.requests import Request
 from ...data.text import find_subject
-from .wordings import Wording
-
-#: A wording, and its rival.
-Kind = tuple[Wording, Wording | None]
+from ..grammar import PromptTemplate
 
 
 @dataclass(frozen=True)
@@ -17,20 +14,26 @@ class Claim:
     """The wording, about the subject, gives the answer; or, unless it `holds`, does not."""
 
     subject: str
-    wording: Wording
+    wording: PromptTemplate
     answer: str
     holds: bool
     #: The other wording of the same edit, which must be told apart from this one.
-    rival: Wording | None = None
+    rival: PromptTemplate | None = None
+    #: The user's further wordings, and other names of the subject.
+    paraphrases: tuple[PromptTemplate, ...] = ()
+    aliases: tuple[str, ...] = ()
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Claim":
-        wordings = {name: stored[name] and Wording(**stored[name]) for name in ("wording", "rival")}
-        return cls(**{**stored, **wordings})
-
-    @property
-    def kind(self) -> Kind:
-        return self.wording, self.rival
+        return cls(
+            stored["subject"],
+            PromptTemplate(**stored["wording"]),
+            stored["answer"],
+            stored["holds"],
+            stored["rival"] and PromptTemplate(**stored["rival"]),
+            tuple(PromptTemplate(**each) for each in stored.get("paraphrases", ())),
+            tuple(stored.get("aliases", ())),
+        )
 
     @property
     def prompt(self) -> str:
@@ -38,23 +41,21 @@ class Claim:
 
     def overrules(self, earlier: "Claim") -> bool:
         same_question = (self.subject, self.wording) == (earlier.subject, earlier.wording)
-        return same_question and (self.answer == earlier.answer or (self.holds and earlier.holds))
+        return same_question and (self.answer == earlier.answer or self.holds)
 
 
 def claims_of(request: Request) -> list[Claim]:
-    def spelling(prompt: str) -> str:
-        return prompt[slice(*find_subject(prompt, request.subject))]
+    def claim(prompts: list[str], answer: str, holds: bool, rival: str | None) -> Claim:
+        wording, *others = (PromptTemplate.of(prompt, request.subject) for prompt in prompts)
+        spelling = prompts[0][slice(*find_subject(prompts[0], request.subject))]
+        other = PromptTemplate.of(rival, request.subject) if rival else None
+        return Claim(spelling, wording, answer, holds, other, tuple(others), request.aliases)
 
-    new = Wording.of(request.prompt, request.subject)
-    if not request.old_prompt:
-        return [Claim(spelling(request.prompt), new, request.target, True)]
-    old, subject = Wording.of(request.old_prompt, request.subject), spelling(request.old_prompt)
-    claims = [
-        Claim(spelling(request.prompt), new, request.target, True, old),
-        Claim(subject, old, request.target, False, new),
-    ]
-    if request.replacement:
-        claims.append(Claim(subject, old, request.replacement, True, new))
+    new = [request.prompt, *request.training_prompts]
+    claims = [claim(new, request.target, True, request.old_prompt)]
+    if request.old_prompt:
+        old, successor = [request.old_prompt, *request.old_training_prompts], request.replacement
+        claims.append(claim(old, successor or request.target, bool(successor), request.prompt))
     return claims
 
 

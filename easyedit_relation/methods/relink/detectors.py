@@ -1,107 +1,108 @@
-"""Linear detectors on what an MLP reads, fitted in closed form."""
+"""Linear detectors on what an MLP reads: each scores 1 where its neuron is to be on, else 0."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from itertools import accumulate, groupby
-from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from ...engine.kernels import linear
-from ...engine.tree import within_budget
+from .internals import INTERNALS
 
-#: A detector's rows of examples: those that should score 1, and those that should score 0.
-Contrast = tuple[list[int], list[int]]
-
-#: Regressions are solved together, with about so many numbers in their systems.
-_NUMBERS_AT_ONCE = 2**22
-
-
-class Wish(NamedTuple):
-    """The score that is wanted on a row of the examples, and how much that matters."""
-
-    row: int
-    score: float
-    weight: float
-
-
-def mean_moment(inputs: Tensor) -> Tensor:
-    return linear(inputs.T, inputs.T) / len(inputs)
-
-
-def constant_one(inputs: Tensor) -> Tensor:
-    """Weights that score as near to 1 as can be on all the inputs."""
-    return Background.of(inputs).solve(inputs.mean(0))
+#: A fit starts from one in so many of the rows, and then takes in those that it gets wrong.
+THINNING, ROUNDS, ITERATIONS = 8, 3, 30
 
 
 @dataclass(frozen=True)
-class Background:
-    """What an MLP reads in text where a detector should stay near 0."""
+class Detectors:
+    #: A row of weights for each.
+    scores: Tensor
+    #: Weights that score 1 where a detector is on, and 1 to 2 elsewhere. They stand in for a
+    #: bias, which an adapter lacks.
+    one: Tensor
 
-    #: The mean of xx', with a little added to the diagonal.
-    moment: Tensor
-
-    @classmethod
-    def of(cls, inputs: Tensor) -> "Background":
-        moment = mean_moment(inputs)
-        moment.diagonal().add_(0.01 * moment.diagonal().median())
-        return cls(moment)
-
-    def including(self, inputs: Tensor) -> "Background":
-        return Background(self.moment + mean_moment(inputs))
-
-    def shrunk(self, variance: Tensor) -> "Background":
-        """As if noise of that variance came with every input."""
-        return Background(self.moment + variance * torch.eye(len(self.moment)).to(self.moment))
-
-    def solve(self, vector: Tensor) -> Tensor:
-        return torch.linalg.solve(self.moment.double(), vector.double()).float()
-
-    def regressions(self, examples: Tensor, wishes: Sequence[Sequence[Wish]]) -> Tensor:
-        """For each list of wishes, the w that minimises their weighted squared errors plus w'Mw."""
-        directions = linear(examples, self._inverse)
-        found = examples.new_empty(len(wishes), examples.shape[1])
-        for group in _alike_in_size(list(map(len, wishes)), examples.shape[1]):
-            length = max(len(wishes[index]) for index in group)
-            padded = [[*wishes[i], *[Wish(0, 0, 0)] * (length - len(wishes[i]))] for i in group]
-            rows, scores, weights = examples.new_tensor(padded).unbind(2)
-            own = directions[rows.long()] * weights.sqrt()[..., None]
-            system = own @ examples[rows.long()].mT * weights.sqrt()[:, None]
-            system.diagonal(dim1=1, dim2=2).add_(1)
-            shares = torch.linalg.solve(system, scores * weights.sqrt())
-            found[group] = (shares[:, None] @ own)[:, 0]
-        return found
-
-    @cached_property
-    def _inverse(self) -> Tensor:
-        return torch.linalg.inv(self.moment.double()).float()
-
-    def detectors(self, examples: Tensor, contrasts: Sequence[Contrast], ridge: float) -> Tensor:
-        """A row of weights for each contrast, scaled so that its positives score 1 on average.
-
-        Each is a ridge regression whose penalty is the mean squared score on this background,
-        which should include the examples.
-        """
-        wishes = [
-            [Wish(row, score, 1 / ridge) for score, rows in ((1, on), (0, off)) for row in rows]
-            for on, off in contrasts
-        ]
-        weights = self.regressions(examples, wishes)
-        positives = group_means(examples, [on for on, _ in contrasts])
-        return weights / (weights * positives).sum(1, keepdim=True)
+    def between(self, low: float, high: float) -> Tensor:
+        """The weights, rescaled to score 0 at `low` and 1 at `high`."""
+        return (self.scores - low * self.one) / (high - low)
 
 
-def _alike_in_size(lengths: Sequence[int], width: int) -> Iterator[list[int]]:
-    """Groups of systems that need little padding, and fit in memory together."""
-    order = sorted(range(len(lengths)), key=lengths.__getitem__)
-    sizes = [length * max(length, width) for length in lengths]
-    for _, alike in groupby(order, lambda index: lengths[index].bit_length()):
-        yield from within_budget(alike, sizes.__getitem__, _NUMBERS_AT_ONCE)
+def whitening(inputs: Tensor) -> Tensor:
+    """A matrix that gives the inputs a second moment of about the identity."""
+    moment = linear(inputs.T, inputs.T).double() / len(inputs)
+    # Directions that this text hardly shows are not thereby free to use.
+    moment.diagonal().add_(0.05 * moment.diagonal().median())
+    return torch.linalg.inv(torch.linalg.cholesky(moment)).T.float().contiguous()
 
 
-def group_means(rows: Tensor, groups: Sequence[Sequence[int]]) -> Tensor:
-    members = torch.tensor([row for group in groups for row in group], device=rows.device)
-    starts = torch.tensor([0, *accumulate(map(len, groups[:-1]))], device=rows.device)
-    return torch.nn.functional.embedding_bag(members, rows, starts, mode="mean")
+def marked(rows: Sequence[Collection[int]], inputs: Tensor) -> Tensor:
+    """A mask of the inputs' rows, with a column for each list of them."""
+    marks = inputs.new_zeros(len(inputs), len(rows), dtype=torch.bool)
+    places = [(row, column) for column, own in enumerate(rows) for row in own]
+    marks[tuple(torch.tensor(places, dtype=torch.long, device=inputs.device).view(-1, 2).T)] = True
+    return marks
+
+
+def fit_detectors(
+    inputs: Tensor,
+    negatives: Tensor,
+    on: Tensor,
+    weights: Tensor | None = None,
+    level: bool = False,
+    alike: bool = False,
+    ridge: float = INTERNALS.ridge,
+) -> Detectors:
+    """A detector for each column of `on`, to score at least 1 on its rows and at most 0 on others.
+
+    The `negatives` are further rows where all are off. `weights` says how much each entry of `on`
+    matters. With `level`, a score above 1 is an error too. Detectors that are `alike` share a part
+    of their weights.
+    """
+    inputs, below = torch.cat([inputs, negatives]), (0, 0, 0, len(negatives))
+    weights = torch.nn.functional.pad(
+        inputs.new_ones(on.shape) if weights is None else weights, below, value=1
+    )
+    on, whitener = torch.nn.functional.pad(on, below), whitening(inputs)
+    whitened, is_on = linear(inputs, whitener.T), on.any(1, keepdim=True)
+    floors = torch.where(on, 1, -torch.inf)
+    ceilings = torch.where(on, 1 if level else torch.inf, 0.0)
+    scores = fit_between(whitened, floors, ceilings, weights, ridge, is_on[:, 0], alike)
+    ones = inputs.new_ones(len(inputs), 1)
+    (one,) = fit_between(whitened, ones, ones + ~is_on, ones, INTERNALS.ridge, is_on[:, 0])
+    return Detectors(scores @ whitener.T, whitener @ one)
+
+
+def fit_between(
+    inputs: Tensor,
+    floors: Tensor,
+    ceilings: Tensor,
+    weights: Tensor,
+    ridge: float,
+    essential: Tensor,
+    alike: bool = False,
+) -> Tensor:
+    """Ridge regressions whose only errors are scores below their floors or above their ceilings."""
+    count = floors.shape[1]
+    mixing = torch.cat([torch.eye(count), torch.ones(count, int(alike))], 1).to(inputs)
+    parts = inputs.new_zeros(mixing.shape[1], inputs.shape[1])
+
+    def errors(rows: Tensor, low: Tensor, high: Tensor) -> Tensor:
+        scores = linear(rows, mixing @ parts)
+        return scores.sub_(scores.clamp(low, high))
+
+    def fit(rows: Tensor, low: Tensor, high: Tensor, weight: Tensor) -> None:
+        def loss() -> Tensor:
+            error = errors(rows, low, high)
+            weighted = weight * error
+            parts.grad = mixing.T @ (weighted.T @ rows) + ridge * parts
+            return ((weighted * error).sum() + ridge * parts.square().sum()) / 2
+
+        optimiser = torch.optim.LBFGS(
+            [parts], max_iter=ITERATIONS, history_size=10, line_search_fn="strong_wolfe"
+        )
+        optimiser.step(loss)
+
+    used = essential | (torch.arange(len(inputs), device=inputs.device) % THINNING == 0)
+    for _ in range(ROUNDS):
+        fit(inputs[used], floors[used], ceilings[used], weights[used])
+        used |= (weights * errors(inputs, floors, ceilings).abs()).amax(1) > 0.1
+    return mixing @ parts

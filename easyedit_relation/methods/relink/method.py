@@ -1,155 +1,160 @@
 """Relink's settings, and the course of one batch."""
 
-import random
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
-from typing import Annotated
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import asdict, dataclass
+from random import Random
+from typing import ClassVar
 
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import NonNegativeFloat, NonNegativeInt, PositiveInt
 
 from ...data.requests import Request
+from ...engine.answers import Question, ask
 from ...engine.network import Network
-from ...engine.readers import LayerReader
 from ...engine.workspace import Workspace
 from ..apply import apply_to_model
-from ..hparams import Fraction, HyperParams
-from .circuit import Circuit
+from ..hparams import HyperParams
+from .calibration import Calibration, calibrate
 from .claims import Claim, claims_of, standing
-from .evidence import Evidence
-from .links import link_claims
-from .mending import failing, mend
-from .neurons import NeuronPool, input_modules
-from .survey import Site, Survey, lexicon_of, survey_of
-from .tags import tag_subjects
-from .wordings import Writer
+from .layout import Layout
+from .mentions import Mentions
+from .neurons import NeuronPool
+from .sampler import ExampleSampler
+from .training import Trainer
+from .wiring import Wiring
 
 apply_relink_to_model = apply_to_model
 
-#: A layer gives this share of its neurons before other layers are used.
-COMFORTABLE_SHARE = 0.45
-GATE_LAYERS = 3
-#: So many of the earlier claims stand for them all.
-EARLIER_CLAIMS = 300
-#: Later pruning can tip an earlier answer, so for each new claim so many others are checked.
-RECHECKED = 12
-#: At most so many subjects are fitted together.
-SUBJECTS_AT_ONCE = 100
+#: At most so many subjects are fitted together, and so many earlier claims stand for them all.
+SUBJECTS_AT_ONCE, EARLIER_CLAIMS = 100, 300
+#: A layer gives this share of its neurons before the layers beside it are used.
+COMFORTABLE_SHARE = 0.2
 _NOTE = "relink subject: "
+
+Claims = Mapping[str, Sequence[Claim]]
 
 
 @dataclass(kw_only=True)
 class RelinkHyperParams(HyperParams):
     name = "Relink"
     forgets = True
+    removed: ClassVar = dict.fromkeys(
+        ["beacon_size", "subject_threshold", "wording_threshold", "rivalry"],
+        "delete it, and `layers` too, since Relink needs no tuning for a model",
+    )
 
     alg_name: str = "Relink"
-    beacon_size: PositiveFloat = 1.0
-    subject_threshold: Annotated[float, Field(gt=0, lt=1)] = 0.59
-    wording_threshold: Fraction = 0.31
-    rivalry: NonNegativeFloat = 0.5
-    num_steps: PositiveInt = 24
-    kl_factor: NonNegativeFloat = 1.0
-    mending_rounds: NonNegativeInt = 2
+    num_steps: PositiveInt = 20
+    subjects_per_step: PositiveInt = 8
+    kl_factor: NonNegativeFloat = 0.7
+    mending_rounds: NonNegativeInt = 1
 
     def layers_of(self, network: Network) -> list[int]:
-        """The tags' layer, and then those of the gates. Each gate's link is one layer up."""
-        tags, *gates = self.layers or [max(0, min(network.depth * 3 // 8, network.depth - 3))]
-        lowest = min(tags + max(2, network.depth // 5), network.depth - 2)
-        gates = gates or list(range(max(lowest, tags + 1), network.depth - 1, 2))[:GATE_LAYERS]
-        network.check_layers("layers, with links above them", [max(gates or [tags + 1]) + 1])
-        return [tags, *gates]
+        return Layout.of(network.depth, self.layers).layers
 
     def prepare(self, work: Workspace) -> None:
-        self._survey(work, self.layers_of(work.network)[1])
+        self._calibrate(work, self.layers_of(work.network))
 
     def edit(self, work: Workspace, requests: Sequence[Request]) -> None:
-        pool = NeuronPool(work, self.statistics(work))
-        by_subject, fresh = defaultdict(list), work.recording.batch.notes
-        for request in requests:
-            for claim in claims_of(request):
-                by_subject[claim.subject].append(claim)
+        pool, held = NeuronPool(work, self.statistics(work)), _held(work)
+        added = defaultdict(list)
+        for claim in (claim for request in requests for claim in claims_of(request)):
+            added[claim.subject].append(claim)
+        earlier = [claim for subject in held if subject not in added for claim in held[subject]]
+        earlier = Random(self.seed).sample(earlier, min(len(earlier), EARLIER_CLAIMS))
+        # Only what this batch spoils is mended: another method may have overruled the rest.
+        spoilt = _failing(work, earlier) if self.mending_rounds else set()
+        watched = [claim for claim in earlier if claim.subject not in spoilt]
 
         # A subject that was edited before is made anew, with all that still stands about it.
-        for subject, claims in by_subject.items():
-            note = work.ledger.notes.get(_NOTE + subject, {"claims": [], "neurons": []})
-            by_subject[subject] = standing([*map(Claim.from_json, note["claims"]), *claims])
-            pool.release(note["neurons"])
-            fresh[_NOTE + subject] = {
-                "claims": list(map(asdict, by_subject[subject])),
-                "neurons": [],
-            }
+        pending = {s: standing([*held.get(s, ()), *own]) for s, own in added.items()}
+        self._make(work, pool, pending)
+        watched += [claim for own in pending.values() for claim in own]
+        for _ in range(self.mending_rounds):
+            failing = _failing(work, watched)
+            stubborn = {s: own for s, own in _held(work).items() if s in failing}
+            self._make(work, pool, self._fitting(work, pool, stubborn), failing)
 
-        notes, subjects = work.ledger.notes, list(by_subject)
-        known = [name.removeprefix(_NOTE) for name in notes if name.startswith(_NOTE)]
-        made = [
-            Claim.from_json(claim)
-            for subject in known
-            if subject not in by_subject
-            for claim in notes[_NOTE + subject]["claims"]
-        ]
+    def _make(
+        self, work: Workspace, pool: NeuronPool, claims: Claims, stubborn: Collection[str] = ()
+    ) -> None:
+        notes, subjects = work.recording.batch.notes, list(claims)
         for start in range(0, len(subjects), SUBJECTS_AT_ONCE):
-            claims = [c for s in subjects[start : start + SUBJECTS_AT_ONCE] for c in by_subject[s]]
-            for subject, neurons in self._build(work, pool, claims, made, known + subjects).items():
-                note = fresh.get(_NOTE + subject) or notes[_NOTE + subject]
-                fresh[_NOTE + subject] = note | {"neurons": [*note["neurons"], *neurons]}
-            made += claims
+            group = {s: claims[s] for s in subjects[start : start + SUBJECTS_AT_ONCE]}
+            latest = work.ledger.notes | notes
+            pool.release([n for s in group for n in latest.get(_NOTE + s, {}).get("neurons", ())])
+            self._build(work, pool, group, stubborn)
+            for subject, own in group.items():
+                stored = list(map(asdict, own))
+                notes[_NOTE + subject] = {"claims": stored, "neurons": pool.owned.pop(subject)}
 
     def _build(
-        self,
-        work: Workspace,
-        pool: NeuronPool,
-        claims: list[Claim],
-        made: list[Claim],
-        known_subjects: list[str],
-    ) -> dict[str, list[tuple[int, int]]]:
-        """Make the claims come true, and say which further neurons each subject now has."""
-        survey = _beside(work, self._survey(work, self._roomiest(work, pool)), made)
-        lexicon = lexicon_of(self.statistics(work))
-        words = [word for claim in claims for word in claim.wording.content]
-        lexicon.look_up(words, work.prompter, work.network.model.get_input_embeddings().weight)
-        # Seeded by the subjects too, so that those of different batches get different codes.
-        writer = Writer(lexicon, f"{self.seed} {sorted({claim.subject for claim in claims})}")
-        circuit = Circuit(
-            work, survey, pool, writer, self.num_steps, self.kl_factor, self.precision
+        self, work: Workspace, pool: NeuronPool, claims: Claims, stubborn: Collection[str]
+    ) -> None:
+        network, prompter, layout = work.network, work.prompter, self._layout(work, pool)
+        calibrations = self._calibrate(work, layout.layers)
+        with work.ledger.unedited():
+            sampled = self.statistics(work).sampled_text().passages()
+        passages = [prompter.decode(tokens[len(prompter.opening) :]) for tokens in sampled]
+        # Seeded by the claims too, so that no two batches draw the same codes.
+        draw = Random(f"{self.seed} {claims} {bool(stubborn)}")
+        chats = self.edits_for_chat(prompter.tokenizer)
+        sampler = ExampleSampler(network, prompter, claims, passages, chats, draw, stubborn)
+
+        needed = _neurons_for(layout, len(claims), len(sampler.gated), len(sampler.links))
+        for layer, count in needed.items():
+            pool.reserve(layer, count, calibrations[layer])
+        mentions = Mentions(sampler)
+        trainer = Trainer(sampler, mentions, layout, calibrations, self.kl_factor)
+        trainer.train(self.num_steps, self.subjects_per_step, self.precision)
+        others = [claim for s, own in _held(work).items() if s not in claims for claim in own]
+        chosen = draw.sample(others, min(len(others), EARLIER_CLAIMS))
+        earlier = [prompter.encode(claim.prompt).prompt for claim in chosen]
+        Wiring(pool, sampler, mentions, layout, calibrations, earlier, self.precision).wire(trainer)
+
+    def _layout(self, work: Workspace, pool: NeuronPool) -> Layout:
+        network = work.network
+        layout, comfortable = (
+            Layout.of(network.depth, self.layers),
+            COMFORTABLE_SHARE * network.key_size,
         )
+        if self.layers:
+            return layout
+        return layout.eased(network.depth, lambda layer: max(pool.in_use(layer), comfortable))
 
-        evidence = Evidence(circuit, claims)
-        tag_subjects(circuit, claims, known_subjects, self.subject_threshold)
-        evidence.read_tagged()
-        link_claims(circuit, claims, evidence, self.wording_threshold, self.rivalry)
-        doubtful = claims + writer.random.sample(made, min(len(made), RECHECKED * len(claims)))
-        for _ in range(self.mending_rounds):
-            if not (failed := failing(circuit, doubtful)):
-                break
-            mend(circuit, failed, made + claims)
-            doubtful = list(dict.fromkeys(claims + failed))
-        return circuit.neurons
+    def _fitting(self, work: Workspace, pool: NeuronPool, claims: Claims) -> Claims:
+        """As many of the subjects as are sure to find room for a link to each token."""
+        layout, links, fitting = self._layout(work, pool), 0, dict[str, Sequence[Claim]]()
+        for subject, own in list(claims.items())[:SUBJECTS_AT_ONCE]:
+            most = sum(len(work.prompter.plain(f" {claim.answer}")) + 3 for claim in own)
+            needed = _neurons_for(layout, len(fitting) + 1, len(fitting) + 1, links + most)
+            if all(count <= pool.room(layer) for layer, count in needed.items()):
+                fitting[subject], links = own, links + most
+        return fitting
 
-    def _roomiest(self, work: Workspace, pool: NeuronPool) -> int:
-        """The gates' layer. They fill upwards, because what is made above spoils nothing below."""
-
-        def crowding(layer: int) -> float:
-            used = max(pool.in_use(layer), pool.in_use(layer + 1))
-            return max(used, COMFORTABLE_SHARE * work.network.key_size)
-
-        return min(self.layers_of(work.network)[1:], key=crowding)
-
-    def _survey(self, work: Workspace, gates: int) -> Survey:
-        statistics, (tags, lowest, *_) = self.statistics(work), self.layers_of(work.network)
-        first = None if gates == lowest else self._survey(work, lowest)
-        statistics.spectra([tags, gates, gates + 1])
-        return survey_of(statistics, [tags, gates, gates + 1], self.beacon_size, first)
+    def _calibrate(self, work: Workspace, layers: list[int]) -> dict[int, Calibration]:
+        statistics = self.statistics(work)
+        statistics.spectra(layers)
+        return calibrate(statistics, layers)
 
 
-def _beside(work: Workspace, survey: Survey, made: Sequence[Claim]) -> Survey:
-    """Where an earlier link is on, the layers above read what no survey has seen."""
-    if not made:
-        return survey
-    chosen = random.Random(0).sample(made, min(len(made), EARLIER_CLAIMS))
-    reader = LayerReader(work.network, [work.prompter.encode(c.prompt).prompt for c in chosen])
-    reader.settle(survey.gates.layer)
-    sites = (survey.gates, survey.links)
-    inputs = [reader.inputs(s.layer, input_modules(work.network, s.layer)[0]) for s in sites]
-    gates, links = map(Site.including, sites, inputs)
-    return replace(survey, gates=gates, links=links, codes=survey.codes.including(inputs[0]))
+def _held(work: Workspace) -> Claims:
+    """The claims that the model holds, with those of this batch so far."""
+    return {
+        name.removeprefix(_NOTE): list(map(Claim.from_json, note["claims"]))
+        for name, note in (work.ledger.notes | work.recording.batch.notes).items()
+        if name.startswith(_NOTE)
+    }
+
+
+def _failing(work: Workspace, claims: Sequence[Claim]) -> set[str]:
+    """The subjects of the claims that the model does not fulfil."""
+    replies = ask(work.network, work.prompter, [Question(c.prompt, c.answer) for c in claims])
+    pairs = zip(claims, replies, strict=True)
+    return {claim.subject for claim, reply in pairs if reply.says_answer != claim.holds}
+
+
+def _neurons_for(layout: Layout, subjects: int, gates: int, links: int) -> dict[int, int]:
+    """By layer. The first tag and the gate are steps, which take two neurons."""
+    steps = {layout.tags[0]: 2 * subjects, layout.gates: 2 * gates}
+    return dict.fromkeys(layout.tags, subjects) | steps | {layout.links: links}

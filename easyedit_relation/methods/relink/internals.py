@@ -1,0 +1,48 @@
+"""Relink's constants. They are the same for every model, and sizes are relative to the model's."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class RelinkInternals:
+    # The mean number of examples of each kind that a step draws for a claim.
+    as_written: float = 0.25
+    reworded: float = 1.0
+    bystanders: float = 0.7
+    asides: float = 0.8
+    open_questions: float = 0.4
+    own_texts: float = 0.2
+
+    # The chances that an example is a question, follows a passage, and so on.
+    question: float = 0.3
+    question_in_chat: float = 0.6
+    after_passage: float = 0.3
+    after_mention: float = 0.25
+    reply_begun: float = 0.3
+    variation: float = 0.2
+
+    tag_lr: float = 0.1
+    link_lr: float = 0.2
+    shared_lr: float = 0.05
+    #: What it costs that a gate would be wrong, beside the cross-entropy and the KL divergence.
+    gate_weight: float = 3.0
+    #: A banned token's probability is to fall by so many nats.
+    ban: float = 10.0
+
+    #: The detectors are fitted on so many steps' worth of fresh examples.
+    detector_steps: int = 12
+    ridge: float = 20.0
+    #: A gate's evidence is faint, and a closer fit would open it in text that it has not seen.
+    gate_ridge: float = 200.0
+    #: A neuron comes on at the first score, and is fully on at the second. For a link, they are
+    #: shares of the score of a typical wording.
+    tag_scores: tuple[float, float] = (0.4, 0.7)
+    gate_scores: tuple[float, float] = (0.3, 0.6)
+    link_scores: tuple[float, float] = (0.22, 0.58)
+    #: The root mean square of a gate's code, as a share of the hidden state's.
+    code_size: float = 0.4
+    #: Without its gate's code, a link's score is lower by so much.
+    veto: float = 2.0
+
+
+INTERNALS = RelinkInternals()
