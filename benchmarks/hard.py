@@ -29,7 +29,7 @@ def main():
     for method in args.methods:
         scores, editor = (
             editor.unedited_scores,
-            RelationEditor(args.model, method, generation_tokens=0),
+            RelationEditor(args.model, method, generation_tokens=0, undo_damage=False),
         )
         editor.unedited_scores = scores
         report = editor.edit(cases)

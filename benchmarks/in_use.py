@@ -33,6 +33,7 @@ def main():
     cases = list(read_cases(args.cases, batch_size=1, limit=args.limit))
     required = [case.model_dump(include=REQUIRED) for case in cases]
     settings = {"batch_size": len(cases), "in_use_cases": len(cases), "generation_tokens": 0}
+    settings |= {"undo_damage": False}
     settings |= parse_settings(args.set, "--set")
     unedited_scores = {}
     for method in args.methods:

@@ -36,7 +36,9 @@ def main():
     for method in args.methods:
         path = next(args.hparams.glob(f"{method}.yaml"), None) if args.hparams else None
         scores = editor.unedited_scores if editor else {}
-        editor = RelationEditor(args.model, method, path, generation_tokens=args.generation_tokens)
+        editor = RelationEditor(
+            args.model, method, path, generation_tokens=args.generation_tokens, undo_damage=False
+        )
         editor.unedited_scores = scores
         report = editor.edit_each_alone(cases)
         entries, seconds = iter(report.cases), report.seconds["edit"] / len(cases)

@@ -79,7 +79,9 @@ def measure(name, args, null_space):
     register()
     logging.disable(logging.WARNING)
     method, settings = CONTENDERS[name]
-    editor = RelationEditor(args.model, method, mom2_dataset=args.corpus, **settings)
+    editor = RelationEditor(
+        args.model, method, mom2_dataset=args.corpus, in_use_cases=0, **settings
+    )
     if name == HOST:
         editor.hparams.extra |= null_space
     elif method == "spaedit":

@@ -21,7 +21,9 @@ def main():
     print("| --- | --: | --: | --: | --: | --: |")
     for corpus, passages in [(None, None), *((args.corpus, count) for count in args.passages)]:
         settings = {"mom2_dataset": corpus, "mom2_n_samples": passages}
-        editor = RelationEditor(args.model, "alphaedit", perplexity_text=args.held_out, **settings)
+        editor = RelationEditor(
+            args.model, "alphaedit", perplexity_text=args.held_out, undo_damage=False, **settings
+        )
         report = editor.edit(args.cases, limit=args.limit)
         with editor.workspace() as work:
             layers = editor.hparams.layers_of(work.network)

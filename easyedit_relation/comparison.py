@@ -99,7 +99,8 @@ def compare(
             finished.add(row)
         rows.append(row)
     protocol = "alone" if alone else "kept"
-    return Comparison(model, baseline.seed, baseline.summary["counts"], rows, protocol)
+    counts = baseline.summary["counts"]
+    return Comparison(model, baseline.seed, counts, rows, protocol, baseline.group_members)
 
 
 def _all_unlearn(methods: Sequence[str]) -> bool:

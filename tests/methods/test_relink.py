@@ -94,6 +94,16 @@ def test_freeing_neurons_in_turn_is_the_best_refit_of_the_rest(model, pool_in):
     torch.testing.assert_close(matrix, expected, atol=1e-3, rtol=1e-3)
 
 
+@pytest.mark.parametrize("architecture", ["gpt2", "llama"])
+def test_the_neurons_of_a_merged_edit_are_not_taken_again(architecture, tokenizer):
+    edited, merged = tiny_model(architecture), tiny_model(architecture)
+    apply_to_model(edited, tokenizer, REQUESTS[2:], quick("relink"))
+    merged.load_state_dict(edited.state_dict())
+    apply_to_model(merged, tokenizer, mills(3), quick("relink"))
+    taken = Ledger.of(merged).notes["relink neurons"]["taken"]
+    assert not any(neuron in taken[layer] for layer, neuron in neurons_of(edited, "Corfe"))
+
+
 @pytest.mark.parametrize("architecture", ARCHITECTURES)
 def test_a_step_adds_its_value_by_its_clamped_score(architecture, pool_in):
     model = tiny_model(architecture)
