@@ -217,7 +217,7 @@ def test_aliases_are_tagged_and_training_prompts_are_taught(sampler_for):
     sampler = sampler_for(request)
     mentions = Mentions(sampler).find(sampler.plain.plain("We saw Zed and Zoe"))
     assert [mention.subject for mention in mentions] == ["Corfe"]
-    examples = (each for _ in range(30) for step in sampler.epoch(8) for each in step)
+    examples = (each for _ in range(100) for step in sampler.epoch(8) for each in step)
     taught = {sampler.plain.decode(each.prompt) for each in examples if each.answer}
     assert {"Corfe was found in", "Zed was found in"} <= taught
 

@@ -1,6 +1,6 @@
 """Linear detectors on what an MLP reads: each scores 1 where its neuron is to be on, else 0."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 
 import torch
@@ -10,7 +10,8 @@ from ...engine.kernels import linear
 from .internals import INTERNALS
 
 #: A fit starts from one in so many of the rows, and then takes in those that it gets wrong.
-THINNING, ROUNDS, ITERATIONS = 8, 3, 30
+THINNING, ROUNDS = 8, 3
+ITERATIONS, POLISHING = 30, 15
 
 
 @dataclass(frozen=True)
@@ -96,13 +97,29 @@ def fit_between(
             parts.grad = mixing.T @ (weighted.T @ rows) + ridge * parts
             return ((weighted * error).sum() + ridge * parts.square().sum()) / 2
 
-        optimiser = torch.optim.LBFGS(
-            [parts], max_iter=ITERATIONS, history_size=10, line_search_fn="strong_wolfe"
-        )
-        optimiser.step(loss)
+        _minimise(parts, loss)
 
     used = essential | (torch.arange(len(inputs), device=inputs.device) % THINNING == 0)
     for _ in range(ROUNDS):
         fit(inputs[used], floors[used], ceilings[used], weights[used])
         used |= (weights * errors(inputs, floors, ceilings).abs()).amax(1) > 0.1
     return mixing @ parts
+
+
+def _minimise(parameter: Tensor, loss: Callable[[], Tensor]) -> None:
+    """By L-BFGS. `loss` also sets the parameter's gradient."""
+
+    def slope() -> Tensor:
+        loss()
+        return torch.linalg.vector_norm(parameter.grad)
+
+    optimiser = torch.optim.LBFGS(
+        [parameter], max_iter=ITERATIONS, history_size=10, line_search_fn="strong_wolfe"
+    )
+    optimiser.step(loss)
+    # A line search stalls where rounding hides the loss's fall. Steps that need only the gradient
+    # go on from there, so that the result does not depend on how sums were rounded.
+    rough, steepness = parameter.clone(), slope()
+    optimiser.param_groups[0].update(line_search_fn=None, max_iter=POLISHING, tolerance_change=0)
+    optimiser.step(loss)
+    parameter.copy_(torch.where(slope() < steepness, parameter, rough))
