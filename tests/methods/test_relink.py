@@ -22,7 +22,16 @@ from easyedit_relation.methods.relink.mentions import Mentions
 from easyedit_relation.methods.relink.neurons import NeuronPool
 from easyedit_relation.methods.relink.sampler import ExampleSampler
 from easyedit_relation.metrics import templates
-from tests.tiny import ARCHITECTURES, REQUESTS, mills, quick, same_weights, tiny_model, weights_of
+from tests.tiny import (
+    ARCHITECTURES,
+    REQUESTS,
+    mills,
+    quick,
+    same_weights,
+    tiny_model,
+    tiny_tokenizer,
+    weights_of,
+)
 
 
 @pytest.fixture
@@ -228,3 +237,20 @@ def test_no_training_prompt_is_one_that_scores():
     trained |= {*read_paragraphs(ASIDES), *read_paragraphs(RELATIONS)}
     assert len(trained) > 150 and trained.isdisjoint(templates.TEMPLATES)
     assert not any(text.startswith("Tell me") for text in trained)
+
+
+@pytest.mark.parametrize("chat", [None, True])
+def test_any_style_of_prompt_is_edited(chat):
+    styles = [
+        ("北京位于", "北京", "法国", "北京属于"),
+        ("Brill is in ", "Brill", "Peru", None),
+        ("Where is Corfe?\n", "Corfe", "It is in Peru.", "Who owns Corfe?"),
+        ("The {river} of Ely", "Ely", "<b>Ouse</b>", "Ely"),
+        ("a", "a", "1999", None),
+        ("rain " * 20 + "on Deal:", "Deal", "sun " * 8 + "!", None),
+    ]
+    keys = ("prompt", "subject", "target_new", "old_prompt")
+    model, requests = tiny_model(n_inner=256), [dict(zip(keys, s, strict=True)) for s in styles]
+    hparams = quick("relink", use_chat_template=chat, mending_rounds=1)
+    apply_to_model(model, tiny_tokenizer(bos=chat), requests, hparams)
+    assert all(len(neurons_of(model, subject)) >= 3 for _, subject, *_ in styles)
