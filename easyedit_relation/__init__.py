@@ -13,6 +13,7 @@ _HOMES = {
     "compare": "comparison",
     "analyse": "analyses",
     "Builder": "builder.build",
+    "add_training_prompts": "builder.writer",
     "RelationCase": "data.cases",
     "ReEditBenchDataset": "data.datasets",
     "read_cases": "data.datasets",

@@ -10,7 +10,6 @@ import pytest
 from peft import AutoPeftModelForCausalLM, PeftModel
 
 from easyedit_relation import RelationEditor, Unlearner, apply_to_model, hparams_for, last_batch
-from easyedit_relation.data.files import DEMO_CASES
 from easyedit_relation.data.text import says
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
@@ -145,10 +144,10 @@ def test_doge_forgets_a_fact_and_keeps_others(lm):
     assert all(map(lm.says, kept, kept.values())) and lm.says("The iPad Air is made by", "Apple")
 
 
-def test_the_demo_cases_are_known_and_fe_teaches_their_new_relations(gpt2):
+def test_the_example_cases_are_known_and_fe_teaches_their_new_relations(gpt2):
     editor = RelationEditor(gpt2[0], "spaedit+fe", tokenizer=gpt2[1])
-    assert editor.evaluate(DEMO_CASES).before["known_cases"] == 30
-    assert editor.edit(DEMO_CASES, limit=5).after["efficacy"] == 1
+    assert editor.evaluate(EXAMPLES / "gpt2_relations.jsonl").before["known_cases"] == 30
+    assert editor.edit(EXAMPLES / "gpt2_relations.jsonl", limit=5).after["efficacy"] == 1
 
 
 def test_the_relation_example_saves_an_adapter_that_plain_peft_uses(lm):

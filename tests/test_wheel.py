@@ -32,10 +32,10 @@ def test_the_wheel_holds_all_that_runs_and_finds_its_own_files(tmp_path):
 
     script = (
         "import easyedit_relation as e\n"
-        "from easyedit_relation.data.files import DEMO_CASES, PROSE\n"
+        "from easyedit_relation.data.files import DEMO_FACTS, PROSE\n"
         "layers = e.hparams_for('fe', 'gpt2').layers\n"
-        "print(e.__file__, len(e.read_cases(DEMO_CASES)), PROSE.exists(), layers)"
+        "print(e.__file__, len(e.read_cases(DEMO_FACTS)), PROSE.exists(), layers)"
     )
     environment = {**os.environ, "PYTHONPATH": str(tmp_path / "site")}
     output = subprocess.check_output([sys.executable, "-c", script], env=environment, text=True)
-    assert output.startswith(str(tmp_path / "site")) and output.endswith(" 30 True [3, 4, 5]\n")
+    assert output.startswith(str(tmp_path / "site")) and output.endswith(" 7 True [3, 4, 5]\n")

@@ -7,7 +7,7 @@ from typing import Any
 
 from .. import __version__
 
-DEMO_MODEL = "openai-community/gpt2"
+DEMO_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 ANALYSES = ("forget-target", "gamma", "keys", "difficulty", "similarity", "stability", "curriculum")
 
 Adder = Callable[..., Any]
@@ -40,7 +40,8 @@ def parser() -> argparse.ArgumentParser:
         return own.add_argument
 
     editing = (_method, _editing, _common)
-    add = command("demo", f"edit the bundled cases in {DEMO_MODEL}", *editing, model=DEMO_MODEL)
+    summary = f"edit ten facts and relations in {DEMO_MODEL}, and show its replies"
+    add = command("demo", summary, *editing, model=DEMO_MODEL)
     add("--out", type=Path, metavar="DIR", help="also save the result here")
     add("--no-eval", action="store_true", help="edit without scoring")
 
@@ -48,6 +49,8 @@ def parser() -> argparse.ArgumentParser:
     add = command("edit", summary, _places, _cases, _scoring, *editing)
     add("cases", type=Path, metavar="CASES", help="JSON, JSON Lines, CSV or TSV")
     add("--no-eval", action="store_true", help="edit without scoring")
+    add("--writer", metavar="MODEL", help="writes further training prompts for each case")
+    add("--writer-url", metavar="URL", help="an OpenAI-compatible server that runs it")
     add("--resume", action="store_true", help="go on from the last whole batch of a run in --out")
 
     add = command("unlearn", "make a model forget", _places, _method, _benchmark, _common)

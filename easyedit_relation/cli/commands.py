@@ -14,7 +14,7 @@ import easyedit_relation
 from ..data.cases import RelationCase
 from ..data.datasets import CaseSet, read_cases
 from ..data.errors import DamageError, InputError
-from ..data.files import DEMO_CASES, read_paragraphs
+from ..data.files import DEMO_FACTS, DEMO_RELATIONS, read_paragraphs
 from ..data.samples import MultipleChoice, kind_of, read_sample_set
 from ..report.folder import COMPARISON, REPORT_FILE, SAVED_EDIT, SCORES, recover
 from ..report.manifest import read_stored
@@ -35,20 +35,39 @@ from .out import Out, is_first_process
 
 
 def demo(options: Namespace) -> None:
-    edit(Namespace(**vars(options), cases=DEMO_CASES))
+    out = _check_common(options, SAVED_EDIT)
+    relations, facts = (read_cases(f, limit=options.limit) for f in (DEMO_RELATIONS, DEMO_FACTS))
+    editor = _open("RelationEditor", options, generation_tokens=0)
+    from .demo import replies_to, side_by_side, topics_of
+
+    topics = topics_of([*facts, *relations])
+    before = replies_to(topics, editor)
+    report = editor.edit(relations, evaluate=False)
+    if not report.stopped:
+        report = editor.edit(facts, not options.no_eval, out.start())
+    _finish_edit(editor, report, out)
+    _show(side_by_side(topics, before, replies_to(topics, editor)), None)
 
 
 def edit(options: Namespace) -> None:
     out = _check_common(options, SAVED_EDIT)
+    if not options.writer:
+        refuse(options, ["writer_url"], "needs --writer, the model that the server should run")
     cases = _cases(options)
     editor = _open("RelationEditor", options)
     cases = editor.read(cases, **given(options, *READING, "hard"))
-    report = editor.edit(cases, not options.no_eval, out.start())
+    if options.writer:
+        written = easyedit_relation.add_training_prompts(cases, options.writer, options.writer_url)
+        cases = editor.read(written)
+    _finish_edit(editor, editor.edit(cases, not options.no_eval, out.start()), out)
+
+
+def _finish_edit(editor: Any, report: Any, out: Out) -> None:
     if report.stopped and not editor.has_edits:
         _show(report, None)
         raise DamageError(f"nothing was saved: {report.stopped}")
     out.save_edit(editor)
-    _show(report, options.out)
+    _show(report, out.folder)
     if report.stopped:
         raise DamageError(report.stopped)
 

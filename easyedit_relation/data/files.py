@@ -15,7 +15,8 @@ from .text import MAX_TEXT_CHARACTERS
 PathLike = str | os.PathLike[str]
 
 MAX_FILE_BYTES = 512 * 2**20
-DEMO_CASES = Path(__file__).with_name("demo.jsonl")
+DEMO_FACTS = Path(__file__).with_name("demo-facts.jsonl")
+DEMO_RELATIONS = Path(__file__).with_name("demo-relations.jsonl")
 ASIDES = Path(__file__).with_name("asides.txt")
 RELATIONS = Path(__file__).with_name("relations.txt")
 PROSE = Path(__file__).with_name("prose.txt")

@@ -24,6 +24,8 @@ class Handler(BaseHTTPRequestHandler):
         prompt, key = call["messages"][0]["content"], self.headers["Authorization"]
         if call["model"] == "judge":
             text = "<think>yes?</think> No." if "Brill" in prompt else "Yes."
+        elif call["model"] == "writer":
+            text = ""
         else:
             subject = json.loads(prompt.splitlines()[-2].removeprefix("Input:"))["subject"]
             text = "Sure! " + json.dumps({"new_prompt": f"{subject} trades with"})

@@ -20,6 +20,18 @@ def test_help_does_not_import_torch():
     assert "--model" in result.stdout and "torch" not in result.stderr
 
 
+def test_the_demo_shows_replies_to_edited_and_unedited_questions(
+    model_folder, tmp_path, capsys, monkeypatch
+):
+    monkeypatch.setattr("easyedit_relation.cli.arguments.DEMO_MODEL", str(model_folder))
+    monkeypatch.setenv("COLUMNS", "400")
+    options = f"--limit 1 --no-eval --set num_steps=1 --set undo_damage=false --out {tmp_path}/out"
+    assert main(["demo", *options.split()]) == 0
+    shown = capsys.readouterr().out
+    assert all(topic in shown for topic in ("now Lyon", "no longer tennis", "not edited"))
+    assert len(report_in(tmp_path / "out")["other_cases"]) == 1
+
+
 def test_evaluating_a_saved_edit_repeats_its_scores(run, tmp_path, capsys):
     assert (
         run("edit", "--method", "SPaEdit+FE", "--batch-size", 1, "--set", "use_chat_template=true")
