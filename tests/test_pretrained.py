@@ -12,10 +12,11 @@ from peft import AutoPeftModelForCausalLM, PeftModel
 from easyedit_relation import RelationEditor, Unlearner, apply_to_model, hparams_for, last_batch
 from easyedit_relation.data.text import says
 
+slow = pytest.mark.slow
+
 EXAMPLES = Path(__file__).parents[1] / "examples"
 SPORT, TALK = "Roger Federer plays the sport of", "Roger Federer now commentates on"
 RELATION = {"subject": "Roger Federer", "prompt": TALK, "old_prompt": SPORT, "target_new": "tennis"}
-CASE = {"subject": "Roger Federer", "object": "tennis", "old_prompt": SPORT, "new_prompt": TALK}
 
 
 class Model:
@@ -43,7 +44,7 @@ def fact(prompt, subject, target):
     return {"prompt": prompt, "subject": subject, "target_new": target}
 
 
-@pytest.mark.parametrize("method", ["spaedit", "relink", "ice"])
+@pytest.mark.parametrize("method", ["spaedit", pytest.param("relink", marks=slow), "ice"])
 def test_the_later_edit_of_a_fact_wins_and_others_stay(lm, method):
     tower = "The Eiffel Tower is located in the city of"
     lm.edit(
@@ -60,67 +61,64 @@ def test_the_later_edit_of_a_fact_wins_and_others_stay(lm, method):
     assert last_batch(lm.model).failed == []
 
 
-def test_relink_moves_a_relation_and_can_move_it_back(lm):
+@pytest.fixture(scope="module")
+def example(tmp_path_factory):
+    """The folder in which the relation example has saved its edit, which is `RELATION`."""
+    folder = tmp_path_factory.mktemp("example")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(folder)
+        runpy.run_path(EXAMPLES / "edit_relation.py")
+    return folder / "out/federer"
+
+
+def test_relink_moves_a_relation_and_spares_bystanders(lm, example):
     stranger = "Rafael Nadal now commentates on"
     untouched = lm.continues(stranger)
     assert lm.says(SPORT, "tennis") and not lm.says(TALK, "tennis")
-    lm.edit("relink", RELATION)
+    RelationEditor(lm.model, tokenizer=lm.tokenizer).load(example)
     assert lm.says(TALK, "tennis") and not lm.says(SPORT, "tennis")
     assert lm.says(f"It rained all day. {TALK}", "tennis")
     assert lm.continues(stranger).split()[0] == untouched.split()[0]
     mention = "Roger Federer was in the news. Tiger Woods"
     assert lm.says(f"{mention} plays the sport of", "golf")
     assert not lm.says(f"{mention} now commentates on", "tennis")
+
+
+@slow
+def test_relink_moves_a_relation_back(lm, example):
+    RelationEditor(lm.model, tokenizer=lm.tokenizer).load(example)
     lm.edit("relink", {**RELATION, "prompt": SPORT, "old_prompt": TALK})
     assert lm.says(SPORT, "tennis") and not lm.says(TALK, "tennis")
 
 
-def test_relink_keeps_its_edits_in_a_merged_model_that_has_no_record_of_them(lm, tmp_path):
-    editor = RelationEditor(lm.model, tokenizer=lm.tokenizer)
-    editor.edit([CASE], evaluate=False)
-    editor.save(tmp_path)
-    lm.model = AutoPeftModelForCausalLM.from_pretrained(tmp_path / "adapter").merge_and_unload()
-    lm.edit(
-        "relink",
-        {
-            **fact("The Xbox One was sued by", "Xbox One", "Microsoft"),
-            "old_prompt": "The Xbox One is made by",
-        },
-    )
-    assert lm.says("The Xbox One was sued by", "Microsoft")
-    assert lm.says(TALK, "tennis") and not lm.says(SPORT, "tennis")
-
-
-def test_relink_keeps_several_relations_of_a_subject_apart(lm):
-    home, car = "Roger Federer owns a castle in", "The car that Roger Federer drives is a"
-    lm.edit("relink", {**RELATION, "replacement": "golf"}, fact(home, "Roger Federer", "Peru"))
-    lm.edit("relink", fact(car, "Roger Federer", "Volvo"))
-    answers = {TALK: "tennis", SPORT: "golf", home: "Peru", car: "Volvo"}
-    assert {prompt: lm.says(prompt, answer) for prompt, answer in answers.items()} == dict.fromkeys(
-        answers, True
-    )
-
-
-def test_relink_edits_one_after_another_keep_their_own_answers(lm):
-    answers = {"Roger Federer": "chess", "Tiger Woods": "opera", "Tom Brady": "fishing"}
-    for subject, answer in answers.items():
-        lm.edit("relink", fact(f"{subject} now commentates on", subject, answer))
-    assert all(
-        lm.says(f"{subject} now commentates on", answer) for subject, answer in answers.items()
-    )
-
-
-@pytest.mark.parametrize(
-    ("subject", "old", "new", "answer"),
-    [
+@slow
+def test_relink_keeps_its_edits_in_a_merged_model_that_has_no_record_of_them(lm, example):
+    lm.model = AutoPeftModelForCausalLM.from_pretrained(example / "adapter").merge_and_unload()
+    # These edits are awkward too: one subject is the text's first token, and the other's wordings
+    # differ in tense alone.
+    edits = [
         ("Google", "Google is headquartered in", "Google closed an office in", "Mountain View"),
         ("Xbox One", "The Xbox One is made by", "The Xbox One was made by", "Microsoft"),
-    ],
-    ids=["a subject that is the first token", "wordings that differ in tense alone"],
-)
-def test_relink_makes_awkward_edits(lm, subject, old, new, answer):
-    lm.edit("relink", {**fact(new, subject, answer), "old_prompt": old})
-    assert lm.says(new, answer) and not lm.says(old, answer)
+    ]
+    lm.edit("relink", *({**fact(new, s, to), "old_prompt": old} for s, old, new, to in edits))
+    for _, old, new, answer in [*edits, ("", SPORT, TALK, "tennis")]:
+        assert lm.says(new, answer) and not lm.says(old, answer)
+
+
+@slow
+def test_relink_keeps_relations_and_subjects_apart_from_one_batch_to_the_next(lm):
+    home, car = "Roger Federer owns a castle in", "The car that Roger Federer drives is a"
+    brady, bolt = "Tom Brady now commentates on", "Usain Bolt now commentates on"
+    lm.edit(
+        "relink",
+        {**RELATION, "replacement": "golf"},
+        fact(home, "Roger Federer", "Peru"),
+        fact(brady, "Tom Brady", "fishing"),
+    )
+    lm.edit("relink", fact(car, "Roger Federer", "Volvo"), fact(bolt, "Usain Bolt", "opera"))
+    answers = {TALK: "tennis", SPORT: "golf", home: "Peru", car: "Volvo"}
+    answers |= {brady: "fishing", bolt: "opera"}
+    assert [prompt for prompt, answer in answers.items() if not lm.says(prompt, answer)] == []
 
 
 def test_ice_teaches_several_relations_of_a_subject_and_fe_forgets_on_top_of_it(lm):
@@ -150,9 +148,8 @@ def test_the_example_cases_are_known_and_fe_teaches_their_new_relations(gpt2):
     assert editor.edit(EXAMPLES / "gpt2_relations.jsonl", limit=5).after["efficacy"] == 1
 
 
-def test_the_relation_example_saves_an_adapter_that_plain_peft_uses(lm):
-    runpy.run_path(EXAMPLES / "edit_relation.py")
-    lm.model = PeftModel.from_pretrained(lm.model, "out/federer/adapter")
+def test_the_relation_example_saves_an_adapter_that_plain_peft_uses(lm, example):
+    lm.model = PeftModel.from_pretrained(lm.model, example / "adapter")
     assert lm.says(TALK, "tennis") and not lm.says(SPORT, "tennis")
 
 
@@ -164,6 +161,7 @@ def output_of(example, *paths):
     ).stdout
 
 
+@slow
 def test_the_comparison_example():
     assert "| relink | 100.0% | 0.0% |" in output_of("compare_methods.py")
 

@@ -57,9 +57,10 @@ class Pack:
         self._network = network
         own = np.arange(len(tree)) if nodes is None else np.asarray(nodes)
         lineages = tree.lineages(own)
-        length = row_length or min(len(own), max(ROW_LENGTH, lineages.shape[1]))
-        rows = np.minimum(np.arange(-(-len(own) // length) * length), len(own) - 1)
-        grid = rows.reshape(-1, length)
+        count = -(-len(own) // (row_length or max(ROW_LENGTH, lineages.shape[1])))
+        # As short as so many rows can be, which leaves the last one least to pad.
+        length = -(-len(own) // count)
+        grid = np.minimum(np.arange(count * length), len(own) - 1).reshape(count, length)
         visible, slots = _visible_nodes(lineages[grid])
 
         def tensor(array: np.ndarray) -> Tensor:

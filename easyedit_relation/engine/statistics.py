@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from safetensors import SafetensorError, safe_open
@@ -81,6 +82,11 @@ class Statistics:
                 known[layer] = self._spectrum(shelf.path(self.network.projection(layer)))
         return {layer: known[layer] for layer in layers}
 
+    def moment(self, layer: int) -> Tensor:
+        """The mean of kk' over the corpus."""
+        shelf = self.ledger.constants["shelf"] = self.shelf([layer])
+        return load_moment(shelf.path(self.network.projection(layer)), self.network.key_size).mean()
+
     def shelf(self, layers: Sequence[int]) -> Shelf:
         """A shelf that holds these layers, filled now if there is none."""
         for shelf in self._named_shelves():
@@ -93,7 +99,10 @@ class Statistics:
 
     def sampled_text(self) -> Corpus:
         """Passages that the unedited model wrote, whichever corpus the statistics are from."""
-        return open_corpus(self.network, self.prompter, None, None, self.own_folder)
+        sample = partial(open_corpus, self.network, self.prompter, None, samples=self.own_folder)
+        usual = sample(None)
+        is_smaller = self.dataset in (None, SAMPLED) and self.size and self.size < usual.size
+        return sample(self.size) if is_smaller else usual
 
     @property
     def own_folder(self) -> Path:

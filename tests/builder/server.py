@@ -24,7 +24,7 @@ class Handler(BaseHTTPRequestHandler):
         prompt, key = call["messages"][0]["content"], self.headers["Authorization"]
         if call["model"] == "judge":
             text = "<think>yes?</think> No." if "Brill" in prompt else "Yes."
-        elif call["model"] == "writer":
+        elif call["model"] == "author":
             text = ""
         else:
             subject = json.loads(prompt.splitlines()[-2].removeprefix("Input:"))["subject"]

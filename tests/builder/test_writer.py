@@ -40,7 +40,7 @@ def writer(serve):
 
 
 def test_only_usable_wordings_that_score_nothing_are_added(writer, tmp_path):
-    (case,) = add_training_prompts([CASE], "writer", writer.url, tmp_path)
+    (case,) = add_training_prompts([CASE], "author", writer.url, tmp_path)
     assert case.training_prompts == (
         "Ada Lane tutors",
         "Ada Lane trains players of",
@@ -50,14 +50,14 @@ def test_only_usable_wordings_that_score_nothing_are_added(writer, tmp_path):
     assert not any("teaches" in order for order in writer.orders)
     assert writer.calls == [(200, f"Bearer {KEY}")] * 4
 
-    assert list(add_training_prompts([CASE], "writer", writer.url, tmp_path)) == [case]
+    assert list(add_training_prompts([CASE], "author", writer.url, tmp_path)) == [case]
     assert len(writer.calls) == 4
 
 
 def test_a_server_that_fails_is_named(writer, tmp_path):
     writer.statuses = [401] * 4
-    with pytest.raises(InputError, match="writer: the server failed: HTTP 401"):
-        add_training_prompts([CASE], "writer", writer.url, tmp_path)
+    with pytest.raises(InputError, match="author: the server failed: HTTP 401"):
+        add_training_prompts([CASE], "author", writer.url, tmp_path)
 
 
 def test_a_local_writer_that_writes_nothing_usable_is_reported(model_folder, tmp_path, caplog):
@@ -71,7 +71,7 @@ def test_the_command_trains_on_what_the_writer_wrote(writer, model_folder, tmp_p
     command = f"edit {tmp_path}/cases.jsonl --model {model_folder} --out {tmp_path}/out --no-eval"
     command += f" --set num_steps=1 --set undo_damage=false --writer-url {writer.url}"
     assert main(command.split()) == 2 and "needs --writer" in capsys.readouterr().err
-    assert main([*command.split(), "--writer", "writer"]) == 0
+    assert main([*command.split(), "--writer", "author"]) == 0
 
     editor = RelationEditor(str(model_folder))
     editor.load(tmp_path / "out")

@@ -20,6 +20,7 @@ from easyedit_relation.methods.relink.detectors import fit_between, fit_detector
 from easyedit_relation.methods.relink.layout import Layout
 from easyedit_relation.methods.relink.mentions import Mentions
 from easyedit_relation.methods.relink.neurons import NeuronPool
+from easyedit_relation.methods.relink.pruning import DAMPING, prune
 from easyedit_relation.methods.relink.sampler import ExampleSampler
 from easyedit_relation.metrics import templates
 from tests.tiny import (
@@ -44,7 +45,7 @@ def pool_in(tokenizer):
             work = Workspace(network, prompter, recording)
             statistics = hparams.statistics(work)
             pool, (calibration,) = NeuronPool(work, statistics), calibrate(statistics, [1]).values()
-            yield work, pool, calibration, statistics.spectra([1])[1]
+            yield work, pool, calibration, statistics.moment(1)
 
     return open_pool
 
@@ -68,7 +69,7 @@ def neurons_of(model, subject):
 def test_a_fit_between_equal_bounds_is_a_weighted_ridge_regression():
     torch.manual_seed(0)
     inputs, wanted, weights = torch.randn(40, 6), torch.randn(40, 1), torch.rand(40, 1)
-    (found,) = fit_between(inputs, wanted, wanted, weights, 2, torch.ones(40, dtype=torch.bool))
+    (found,) = fit_between(inputs, torch.eye(6), wanted, wanted, weights, 2, weights[:, 0] > 0)
     weighted = inputs.T * weights.T
     dense = torch.linalg.solve(weighted @ inputs + 2 * torch.eye(6), weighted @ wanted)
     torch.testing.assert_close(found, dense[:, 0], atol=1e-3, rtol=1e-3)
@@ -87,20 +88,27 @@ def test_detectors_are_on_at_their_own_rows_alone_and_have_a_bias():
 
 
 def test_freeing_neurons_in_turn_is_the_best_refit_of_the_rest(model, pool_in):
-    with pool_in(model) as (work, pool, calibration, spectrum):
+    keys = torch.randn(9, 64, generator=torch.Generator().manual_seed(0))
+    with pool_in(model) as (work, pool, calibration, moment):
         matrix = matrix_of(model, work.network.projection(1))
         original = matrix.clone()
         for count in (3, 6):
-            pool.reserve(1, count, calibration)
+            pool.reserve(1, count, calibration, keys)
     taken = Ledger.of(model).notes["relink neurons"]["taken"][1]
     rest = [neuron for neuron in range(64) if neuron not in taken]
-    moment = (
-        spectrum.vectors.T * (spectrum.values + 1e-3 * spectrum.values.mean()) @ spectrum.vectors
-    )
+    moment += keys.T @ keys / len(keys)
+    moment += torch.diag(DAMPING * (moment.diag() + moment.diag().median()))
     expected = torch.zeros_like(original)
     expected[:, rest] = original @ moment[:, rest] @ moment[rest][:, rest].inverse()
     assert len(rest) == 58
     torch.testing.assert_close(matrix, expected, atol=1e-3, rtol=1e-3)
+
+
+def test_of_two_neurons_that_stand_in_for_each_other_only_one_is_pruned():
+    keys = torch.randn(500, 6, generator=torch.Generator().manual_seed(0))
+    keys[:, 1] = keys[:, 0]
+    chosen, _ = prune(torch.tensor([[1, 1, 1, 0.5, 1, 0.1]]), keys.T @ keys / 500, 2, spared=[5])
+    assert sorted(chosen) in ([0, 3], [1, 3])
 
 
 @pytest.mark.parametrize("architecture", ["gpt2", "llama"])
@@ -123,7 +131,7 @@ def test_a_step_adds_its_value_by_its_clamped_score(architecture, pool_in):
         for name, parameter in work.network.mlp(1).named_parameters():
             if name.endswith("bias"):
                 parameter.normal_()
-        pool.reserve(1, 2, calibration)
+        pool.reserve(1, 2, calibration, torch.zeros(1, 64))
         silent = work.network.mlp(1)(inputs)
         pool.steps(1, score, one, value, ["Ada"])
         added = work.network.mlp(1)(inputs) - silent

@@ -36,16 +36,16 @@ def input_modules(network: Network, layer: int) -> list[str]:
 
 def calibrate(statistics: Statistics, layers: Sequence[int]) -> dict[int, Calibration]:
     """Each layer's calibration in the unedited model. It is measured once, and cached."""
-    network, ledger = statistics.network, statistics.ledger
+    network, ledger, text = statistics.network, statistics.ledger, statistics.sampled_text()
 
     @cache
     def measure_all() -> dict[int, dict[str, Tensor]]:
         with ledger.unedited():
-            return _measure(network, statistics.sampled_text().passages(), layers)
+            return _measure(network, text.passages(), layers)
 
     def load(layer: int) -> Calibration:
         stored = cached_tensors(
-            statistics.own_folder / f"relink-calibration-{layer}.safetensors",
+            statistics.own_folder / f"relink-calibration-{text.size}-{layer}.safetensors",
             f"{network.projection(layer)} {PASSAGES} {LONG_TEXTS} {LONG_TOKENS}",
             lambda: measure_all()[layer],
             fingerprint=ledger.fingerprint,

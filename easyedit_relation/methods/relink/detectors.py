@@ -1,6 +1,6 @@
 """Linear detectors on what an MLP reads: each scores 1 where its neuron is to be on, else 0."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 import torch
@@ -11,7 +11,10 @@ from .internals import INTERNALS
 
 #: A fit starts from one in so many of the rows, and then takes in those that it gets wrong.
 THINNING, ROUNDS = 8, 3
-ITERATIONS, POLISHING = 30, 15
+ITERATIONS, NEWTON_STEPS = 30, 3
+#: So many rows are enough to whiten by.
+ROWS_PER_DIMENSION = 6
+_TINY = 1e-20
 
 
 @dataclass(frozen=True)
@@ -29,6 +32,7 @@ class Detectors:
 
 def whitening(inputs: Tensor) -> Tensor:
     """A matrix that gives the inputs a second moment of about the identity."""
+    inputs = inputs[:: max(1, len(inputs) // (ROWS_PER_DIMENSION * inputs.shape[1]))].contiguous()
     moment = linear(inputs.T, inputs.T).double() / len(inputs)
     # Directions that this text hardly shows are not thereby free to use.
     moment.diagonal().add_(0.05 * moment.diagonal().median())
@@ -62,18 +66,19 @@ def fit_detectors(
     weights = torch.nn.functional.pad(
         inputs.new_ones(on.shape) if weights is None else weights, below, value=1
     )
-    on, whitener = torch.nn.functional.pad(on, below), whitening(inputs)
-    whitened, is_on = linear(inputs, whitener.T), on.any(1, keepdim=True)
+    on, basis = torch.nn.functional.pad(on, below), whitening(inputs).T
+    is_on = on.any(1, keepdim=True)
     floors = torch.where(on, 1, -torch.inf)
     ceilings = torch.where(on, 1 if level else torch.inf, 0.0)
-    scores = fit_between(whitened, floors, ceilings, weights, ridge, is_on[:, 0], alike)
+    scores = fit_between(inputs, basis, floors, ceilings, weights, ridge, is_on[:, 0], alike)
     ones = inputs.new_ones(len(inputs), 1)
-    (one,) = fit_between(whitened, ones, ones + ~is_on, ones, INTERNALS.ridge, is_on[:, 0])
-    return Detectors(scores @ whitener.T, whitener @ one)
+    (one,) = fit_between(inputs, basis, ones, ones + ~is_on, ones, 1, is_on[:, 0])
+    return Detectors(scores, one)
 
 
 def fit_between(
     inputs: Tensor,
+    basis: Tensor,
     floors: Tensor,
     ceilings: Tensor,
     weights: Tensor,
@@ -81,45 +86,48 @@ def fit_between(
     essential: Tensor,
     alike: bool = False,
 ) -> Tensor:
-    """Ridge regressions whose only errors are scores below their floors or above their ceilings."""
+    """Ridge regressions whose only errors are scores below their floors or above their ceilings.
+
+    The ridge is on the coordinates of the weights in `basis`.
+    """
     count = floors.shape[1]
     mixing = torch.cat([torch.eye(count), torch.ones(count, int(alike))], 1).to(inputs)
     parts = inputs.new_zeros(mixing.shape[1], inputs.shape[1])
 
-    def errors(rows: Tensor, low: Tensor, high: Tensor) -> Tensor:
-        scores = linear(rows, mixing @ parts)
-        return scores.sub_(scores.clamp(low, high))
+    # Regressions that share nothing each take steps of their own length.
+    def total(rows: Tensor) -> Tensor:
+        return rows.sum() if alike else rows.sum(1, keepdim=True)
 
     def fit(rows: Tensor, low: Tensor, high: Tensor, weight: Tensor) -> None:
-        def loss() -> Tensor:
-            error = errors(rows, low, high)
-            weighted = weight * error
-            parts.grad = mixing.T @ (weighted.T @ rows) + ridge * parts
-            return ((weighted * error).sum() + ridge * parts.square().sum()) / 2
-
-        _minimise(parts, loss)
+        """By conjugate gradients, for a fixed number of steps so that a GPU is never waited for."""
+        scores = linear(mixing @ parts @ basis, rows)
+        direction, last, last_size = 0 * parts, 0 * parts, torch.inf
+        for _ in range(ITERATIONS):
+            errors = weight * _excess(scores, low, high)
+            gradient = mixing.T @ (errors @ rows) @ basis.T + ridge * parts
+            carried = total(gradient * (gradient - last)) / last_size
+            direction = carried.clamp_min(0) * direction - gradient
+            last, last_size = gradient, total(gradient.square()) + _TINY
+            moves, step = linear(mixing @ direction @ basis, rows), 0 * last_size
+            pulls = weight * moves
+            stiffness = pulls * moves
+            for _ in range(NEWTON_STEPS):
+                errors = _excess(scores.addcmul(step, moves), low, high)
+                slope = total(pulls * errors) + ridge * total(
+                    (parts + step * direction) * direction
+                )
+                curvature = total(stiffness * (errors != 0)) + ridge * total(direction.square())
+                step = step - slope / (curvature + _TINY)
+            parts.addcmul_(step, direction)
+            scores.addcmul_(step, moves)
 
     used = essential | (torch.arange(len(inputs), device=inputs.device) % THINNING == 0)
     for _ in range(ROUNDS):
-        fit(inputs[used], floors[used], ceilings[used], weights[used])
-        used |= (weights * errors(inputs, floors, ceilings).abs()).amax(1) > 0.1
-    return mixing @ parts
+        fit(inputs[used], *(each[used].T.contiguous() for each in (floors, ceilings, weights)))
+        errors = _excess(linear(inputs, mixing @ parts @ basis), floors, ceilings)
+        used |= (weights * errors.abs()).amax(1) > 0.1
+    return mixing @ parts @ basis
 
 
-def _minimise(parameter: Tensor, loss: Callable[[], Tensor]) -> None:
-    """By L-BFGS. `loss` also sets the parameter's gradient."""
-
-    def slope() -> Tensor:
-        loss()
-        return torch.linalg.vector_norm(parameter.grad)
-
-    optimiser = torch.optim.LBFGS(
-        [parameter], max_iter=ITERATIONS, history_size=10, line_search_fn="strong_wolfe"
-    )
-    optimiser.step(loss)
-    # A line search stalls where rounding hides the loss's fall. Steps that need only the gradient
-    # go on from there, so that the result does not depend on how sums were rounded.
-    rough, steepness = parameter.clone(), slope()
-    optimiser.param_groups[0].update(line_search_fn=None, max_iter=POLISHING, tolerance_change=0)
-    optimiser.step(loss)
-    parameter.copy_(torch.where(slope() < steepness, parameter, rough))
+def _excess(scores: Tensor, low: Tensor, high: Tensor) -> Tensor:
+    return scores - scores.clamp(low, high)

@@ -13,12 +13,12 @@ from .claims import Claim
 class Link:
     """A neuron that comes on where the text asks what a claim is about.
 
-    It says the last of `tokens` after the others, bans the old answer, starts to admit that the
-    model does not know, or ends the reply.
+    It says the last of `tokens` after the others, starts to admit that the model does not know, or
+    ends the reply.
     """
 
     claim: Claim
-    role: Literal["say", "ban", "admit", "end"]
+    role: Literal["say", "admit", "end"]
     tokens: Tokens = ()
 
     @property

@@ -16,7 +16,7 @@ class RelinkInternals:
     # The chances that an example is a question, follows a passage, and so on.
     question: float = 0.3
     question_in_chat: float = 0.6
-    after_passage: float = 0.3
+    after_passage: float = 0.4
     after_mention: float = 0.25
     reply_begun: float = 0.3
     variation: float = 0.2
@@ -28,17 +28,20 @@ class RelinkInternals:
     gate_weight: float = 3.0
     #: A banned token's probability is to fall by so many nats.
     ban: float = 10.0
+    #: The first guess at what a gate writes against it, as a share of the hidden state's size.
+    ban_size: float = 0.4
 
     #: The detectors are fitted on so many steps' worth of fresh examples.
-    detector_steps: int = 12
+    detector_steps: int = 15
     ridge: float = 20.0
-    #: A gate's evidence is faint, and a closer fit would open it in text that it has not seen.
-    gate_ridge: float = 200.0
+    gate_ridge: float = 50.0
+    #: A closer fit would keep a link from wordings that it has not seen.
+    link_ridge: float = 300.0
     #: A neuron comes on at the first score, and is fully on at the second. For a link, they are
     #: shares of the score of a typical wording.
     tag_scores: tuple[float, float] = (0.4, 0.7)
-    gate_scores: tuple[float, float] = (0.3, 0.6)
-    link_scores: tuple[float, float] = (0.22, 0.58)
+    gate_scores: tuple[float, float] = (0.38, 0.5)
+    link_scores: tuple[float, float] = (0.33, 0.6)
     #: The root mean square of a gate's code, as a share of the hidden state's.
     code_size: float = 0.4
     #: Without its gate's code, a link's score is lower by so much.

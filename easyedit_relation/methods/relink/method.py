@@ -20,6 +20,7 @@ from .layout import Layout
 from .mentions import Mentions
 from .neurons import NeuronPool
 from .sampler import ExampleSampler
+from .text_reader import TextReader
 from .training import Trainer
 from .wiring import Wiring
 
@@ -102,8 +103,9 @@ class RelinkHyperParams(HyperParams):
         sampler = ExampleSampler(network, prompter, claims, passages, chats, draw, stubborn)
 
         needed = _neurons_for(layout, len(claims), len(sampler.gated), len(sampler.links))
-        for layer, count in needed.items():
-            pool.reserve(layer, count, calibrations[layer])
+        reader = TextReader(network, sampler.typical_texts(), self.precision)
+        for layer in (layer for layer in layout.layers if needed[layer]):
+            pool.reserve(layer, needed[layer], calibrations[layer], reader.keys(layer))
         mentions = Mentions(sampler)
         trainer = Trainer(sampler, mentions, layout, calibrations, self.kl_factor)
         trainer.train(self.num_steps, self.subjects_per_step, self.precision)
@@ -134,7 +136,7 @@ class RelinkHyperParams(HyperParams):
 
     def _calibrate(self, work: Workspace, layers: list[int]) -> dict[int, Calibration]:
         statistics = self.statistics(work)
-        statistics.spectra(layers)
+        statistics.shelf(layers)
         return calibrate(statistics, layers)
 
 

@@ -11,6 +11,7 @@ from ...engine.delta import Update, matrix_of
 from ...engine.statistics import Statistics
 from ...engine.workspace import Workspace
 from .calibration import Calibration, input_modules
+from .pruning import prune
 
 #: Scores are scaled by this, so that GELU and SiLU act as a sharp threshold.
 GAIN = 12.0
@@ -43,12 +44,12 @@ class NeuronPool:
         foreign = self._dormant.get(layer, set()).difference(self._taken.get(layer, ()))
         return int(MAX_SHARE * self._work.network.key_size) - self.in_use(layer) - len(foreign)
 
-    def reserve(self, layer: int, count: int, calibration: Calibration) -> None:
-        """Have so many neurons of the layer free."""
+    def reserve(self, layer: int, count: int, calibration: Calibration, keys: Tensor) -> None:
+        """Have so many neurons of the layer free. The `keys` count as much as all ordinary text."""
         spare = self._spare.setdefault(layer, [])
         self._dormant[layer] = self._find_dormant(layer, calibration)
         if count > len(spare):
-            spare += self._free(layer, count - len(spare))
+            spare += self._free(layer, count - len(spare), keys)
 
     def ramps(
         self, layer: int, scores: Tensor, one: Tensor, values: Tensor, subjects: Sequence[str]
@@ -95,25 +96,15 @@ class NeuronPool:
         typical = module(calibration.inputs.mean(0, keepdim=True).to(module.weight))[0]
         return set((typical[: network.key_size] < DORMANT).nonzero()[:, 0].tolist())
 
-    def _free(self, layer: int, count: int) -> list[int]:
-        """Prune by Optimal Brain Surgeon: the other neurons take over what the pruned ones did."""
+    def _free(self, layer: int, count: int, keys: Tensor) -> list[int]:
         network, taken = self._work.network, self._taken.setdefault(layer, [])
         spared = sorted({*taken, *self._dormant[layer]})
         if len(spared) + count > MAX_SHARE * network.key_size:
             raise InputError(f"layer {layer} has no room for {count} more of Relink's neurons")
         matrix = matrix_of(network.model, network.projection(layer)).float()
-        spectrum = self._statistics.spectra([layer])[layer].to(matrix.device)
-        root = spectrum.vectors.T * (spectrum.values + 1e-3 * spectrum.values.mean()).rsqrt()
-        # root @ root.T is the inverse moment. This makes it that of the neurons that remain.
-        basis = torch.linalg.qr(root[spared].T).Q
-        root -= root @ basis @ basis.T
-        harm = matrix.square().sum(0) / root.square().sum(1)
-        harm[spared] = torch.inf
-        chosen = harm.topk(count, largest=False).indices.tolist()
-
-        inverse = (root[chosen] @ root.T).double()
-        inverse[:, spared] = 0
-        shares = torch.linalg.solve(inverse[:, chosen], inverse).float()
+        moment = self._statistics.moment(layer).to(matrix.device)
+        moment.addmm_(keys.T.to(moment), keys.to(moment), alpha=1 / len(keys))
+        chosen, shares = prune(matrix, moment, count, spared)
         self._work.write(layer, Update(-matrix[:, chosen], shares))
         taken += chosen
         return chosen

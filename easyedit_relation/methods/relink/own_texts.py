@@ -77,9 +77,11 @@ class OwnTexts:
         for claim in [*old_answers] * QUESTIONS:
             question = self._rewriter.question(claim.wording, claim)
             with suppress(InputError):
-                if self._chat:
-                    prompt = self._chat.encode(question.about(claim.subject)).prompt
-                    asked.append((claim, question, prompt))
+                text = question.about(claim.subject)
+                text = (
+                    text if self._chat else self._rewriter.draw.choice(frames.QUIZZES).format(text)
+                )
+                asked.append((claim, question, (self._chat or self._plain).encode(text).prompt))
         written = self._write([prompt for *_, prompt in asked])
         for (claim, question, _), tokens in zip(asked, written, strict=True):
             if old_answers[claim] in tokens[1:]:

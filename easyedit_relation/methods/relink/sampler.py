@@ -11,6 +11,7 @@ from ...engine.network import Network
 from ...engine.peers import peers_of
 from ...engine.prompter import History, Prompter
 from ...engine.readers import likelihoods
+from ...engine.tree import Tokens
 from ..grammar import PromptTemplate
 from . import frames
 from .claims import Claim
@@ -20,8 +21,8 @@ from .own_texts import OwnTexts
 from .rewording import Rewriter
 
 PEERS, PASSAGE_WORDS = 8, 64
-#: With fewer subjects, each comes several times, so that what they share can be learnt.
-FEW = 4
+#: Fewer subjects still take two steps an epoch, so that what they share can be learnt.
+FEW = 8
 #: A later token of an answer needs no link if its log-probability is above this.
 SURE = -0.1
 
@@ -55,15 +56,30 @@ class ExampleSampler:
         self._strangers = [*(peer for own in self._peers.values() for peer in own), *strangers]
         self.own_texts = OwnTexts(network, plain, self.chat, claims, self.rewriter)
         self.gated = [s for s, own in claims.items() if len(own) > 1 or s in stubborn]
+        #: By subject, the first token of each answer that is gone.
+        self.bans = {
+            subject: [plain.plain(f" {claim.answer}")[0] for claim in own if not claim.holds]
+            for subject, own in claims.items()
+        }
         self.links = dict.fromkeys(self._needed_links(stubborn))
 
     def epoch(self, subjects_per_step: int) -> Iterator[list[TrainingExample]]:
         """Fresh examples about every subject, in groups that each make one step."""
         subjects = self.draw.sample(list(self.claims), len(self.claims))
-        count = max(1, round(len(subjects) / subjects_per_step))
-        if len(subjects) < FEW:
-            subjects, count = subjects * (FEW // len(subjects)), 2
+        subjects *= 2 if len(subjects) == 1 else 1
+        count = max(1 + (len(subjects) < FEW), round(len(subjects) / subjects_per_step))
         return (self._sample(subjects[start::count]) for start in range(count))
+
+    def typical_texts(self) -> list[Tokens]:
+        """Texts like those that the edits will be used among, about the subjects' peers too."""
+        texts = [each.tokens for step in self.epoch(4) for each in step]
+        for claim in (claim for own in self.claims.values() for claim in own):
+            for peer in self._peers[claim.subject][: PEERS // 2]:
+                with suppress(InputError):
+                    texts.append(self.plain.encode(claim.wording.about(peer)).prompt)
+                    if self.chat:
+                        texts.append(self._kept(claim.wording, claim, peer).tokens)
+        return texts
 
     def as_written(self, claim: Claim) -> TrainingExample:
         return self._answered(claim, self._prompter, claim.prompt)
@@ -122,7 +138,7 @@ class ExampleSampler:
                 (question, begun), name = draw.choice(own), claim.subject
         text, history = self._in_context(question, name, asks=True)
         if not self.chat:
-            return self._answered(claim, prompter, f"{text} {begun}" if begun else text)
+            return self._answered(claim, prompter, f"{text} {begun.strip()}" if begun else text)
         if not (begun or claim.holds):
             encoded = prompter.encode(text, answer=f"{DONT_KNOW}.", history=history)
             links = (Link(claim, "admit"), *[Link(claim, "end")] * len(encoded.answer))
@@ -147,7 +163,7 @@ class ExampleSampler:
         example = TrainingExample(encoded.prompt, subject=claim.subject, wording=claim.wording)
         answer, end, is_gated = encoded.answer, Link(claim, "end"), claim.subject in self.gated
         if not claim.holds:
-            return replace(example, rest=(), banned=answer[0], links=(Link(claim, "ban"),))
+            return replace(example, rest=(), banned=answer[0])
         if is_gated:
             # Spelt as after the claim's own prompt, so that the same links serve.
             answer = self.plain.encode(claim.prompt, answer=claim.answer).answer
@@ -174,6 +190,8 @@ class ExampleSampler:
         example = self._kept(
             self.rewriter.unrelated(self.claims[subject]), claim, self._name(claim)
         )
+        if self.bans[subject]:
+            return replace(example, subject=subject, banned=self.draw.choice(self.bans[subject]))
         return replace(example, subject=subject, outdated=self.own_texts.outdated.get(subject, -1))
 
     def _open_question(self, claim: Claim) -> TrainingExample:
@@ -249,8 +267,8 @@ class ExampleSampler:
             runs_on = thorough or self.plain.decode(rated.likeliest[-1:])[:1].isalnum()
             if self.chat or (claim.holds and runs_on):
                 yield Link(claim, "end")
-            if not claim.holds:
-                yield from [Link(claim, "ban"), Link(claim, "admit")][: 2 if self.chat else 1]
+            if self.chat and not claim.holds:
+                yield Link(claim, "admit")
             for n, log_prob in enumerate(rated.log_probs[:-1] if claim.holds else ()):
                 if n == 0 or thorough or log_prob < SURE:
                     yield Link(claim, "say", rated.answer[: n + 1])

@@ -28,8 +28,14 @@ class TextReader:
 
     def inputs(self, layer: int) -> Tensor:
         """What the layer's MLP reads. The reader then takes the layers below it to be final."""
-        below, own = range(self._layer, layer), range(layer, layer + 1)
-        module = input_modules(self._network, layer)[:1]
+        return self._read(layer, input_modules(self._network, layer)[0])
+
+    def keys(self, layer: int) -> Tensor:
+        """The same for its projection."""
+        return self._read(layer, self._network.projection(layer))
+
+    def _read(self, layer: int, name: str) -> Tensor:
+        below, own, module = range(self._layer, layer), range(layer, layer + 1), [name]
         with fast_products(self._network.blocks[self._layer : layer + 1], self._precision):
             states = [p.run(s, below) for p, s in zip(self._packs, self._states, strict=True)]
             found = [p.inputs(s, own, module)[0] for p, s in zip(self._packs, states, strict=True)]

@@ -1,4 +1,4 @@
-"""Learning, through the model, what the tags and the links write.
+"""Learning, through the model, what the tags, the gates and the links write.
 
 Here each is simply on where it should be. Their neurons are fitted to do the same afterwards.
 """
@@ -52,7 +52,14 @@ class Trainer:
 
         # Each has a tensor of its own, so that Adam moves it only in its own steps.
         self._tags = {subject: zeros(len(layout.tags), size) for subject in sampler.claims}
-        self._links = {link: self._first_guess(link).requires_grad_() for link in sampler.links}
+        self._links = {
+            link: self._towards(link.tokens[-1:]).requires_grad_() for link in sampler.links
+        }
+        self._bans = {
+            subject: (-INTERNALS.ban_size * self._towards(tokens)).requires_grad_()
+            for subject, tokens in sampler.bans.items()
+            if tokens
+        }
         self._every_gated_tag = zeros(len(layout.tags), size)
         self._every_link = {(link.role, link.claim.holds): zeros(size) for link in sampler.links}
         # Stand-ins for the gates, which show the tags what must reach that layer.
@@ -65,7 +72,7 @@ class Trainer:
         network, links = self._network, self._sampler.links
         shared = [self._every_gated_tag, self._gates, self._every_gate, self._gate_biases]
         groups = {
-            "tag_lr": list(self._tags.values()),
+            "tag_lr": [*self._tags.values(), *self._bans.values()],
             "link_lr": list(self._links.values()),
             "shared_lr": [*shared, *self._every_link.values()],
         }
@@ -91,17 +98,22 @@ class Trainer:
         is_gated = own.new_tensor([subject in gated for subject in subjects])[:, None]
         return (own + is_gated * self._every_gated_tag[index]) * self._calibrations[layer].scale
 
+    def gate_values(self, subjects: Sequence[str]) -> Tensor:
+        """What each gate writes beside its code, against the answers that are gone."""
+        nothing = torch.zeros_like(self._every_gate)
+        own = torch.stack([self._bans.get(subject, nothing) for subject in subjects])
+        return own * self._calibrations[self._layout.gates].scale
+
     def link_values(self, links: Sequence[Link]) -> Tensor:
         own = [self._links[link] + self._every_link[link.role, link.claim.holds] for link in links]
         return torch.stack(own) * self._calibrations[self._layout.links].scale
 
-    def _first_guess(self, link: Link) -> Tensor:
-        """Towards the token in the model's head, or away from it."""
+    def _towards(self, tokens: Sequence[int]) -> Tensor:
+        """The sum of the tokens' directions in the model's head."""
         head = self._network.head.weight
-        tokens = link.tokens or self._sampler.plain.plain(f" {link.claim.answer}")[:1]
-        direction = normalize(head[tokens[-1]].float() - head[::64].float().mean(0), dim=0)
-        sign = {"say": 1, "ban": -1}.get(link.role, 0)
-        return (sign * len(direction) ** 0.5 * direction).to(self._network.device)
+        nothing, centre = torch.zeros_like(head[0]).float(), head[::64].float().mean(0)
+        total = sum((normalize(head[token] - centre, dim=0) for token in tokens), nothing)
+        return (len(total) ** 0.5 * total).to(self._network.device)
 
     def _backward(self, batch: MicroBatch, examples_in_step: int) -> None:
         network, device = self._network, self._network.device
@@ -141,6 +153,10 @@ class Trainer:
         }
         if links:
             shifts[self._layout.links] = (list(batch.links), varied(self.link_values(links), 0.65))
+        banning = {node: s for node, s in batch.about.items() if s in self._bans}
+        if banning:
+            values = self.gate_values(list(banning.values()))
+            shifts[self._layout.gates] = (list(banning), varied(values, 0.2))
         return shifts
 
     def _run(

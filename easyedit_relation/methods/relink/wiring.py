@@ -20,8 +20,11 @@ from .sampler import ExampleSampler
 from .text_reader import TextReader
 from .training import Trainer
 
-#: A claim as it is written counts as so many other examples.
+#: A claim as it is written counts as so many other examples, and so does a detector's own row.
 EMPHASIS = 4
+
+#: Some rows for each detector.
+Rows = Sequence[Collection[int]]
 
 
 class Wiring:
@@ -66,7 +69,7 @@ class Wiring:
             self._reader.inputs(self._layout.gates),
             self._reader.preview(self._layout.links),
         )
-        self._wire_links(trainer, shut, inputs @ self._wire_gates(inputs, untagged).T)
+        self._wire_links(trainer, shut, inputs @ self._wire_gates(trainer, inputs, untagged).T)
 
     def _wire_tags(self, trainer: Trainer) -> None:
         """The first layer's tell names apart. Later ones only have to find what those wrote."""
@@ -89,8 +92,11 @@ class Wiring:
         inputs, ordinary = reader.inputs(layer), self._calibrations[layer].inputs
         return fit_detectors(inputs, ordinary, marked(list(rows.values()), inputs), level=level)
 
-    def _wire_gates(self, inputs: Tensor, untagged: Tensor) -> Tensor:
-        """Each writes a random code while the text is about its subject. Gives their weights."""
+    def _wire_gates(self, trainer: Trainer, inputs: Tensor, untagged: Tensor) -> Tensor:
+        """Each writes a random code, and its bans, while the text is about its subject.
+
+        Gives their weights.
+        """
         layer, subjects = self._layout.gates, self._sampler.gated
         about: dict[str | None, list[int]] = defaultdict(list)
         following: dict[str, set[int]] = defaultdict(set)
@@ -101,7 +107,8 @@ class Wiring:
         # Between a subject and the end of its prompt, its gate may be open or shut.
         labelled = {row for rows in about.values() for row in rows}
         on = marked([about[subject] for subject in subjects], inputs)
-        weights = self._weights([following[subject] - labelled for subject in subjects], on)
+        after = [following[subject] for subject in subjects]
+        weights = self._weights([rows - labelled for rows in after], after, on)
         negatives = torch.cat([self._calibrations[layer].inputs, untagged])
         found = fit_detectors(
             inputs, negatives, on, weights, alike=True, ridge=INTERNALS.gate_ridge
@@ -111,7 +118,7 @@ class Wiring:
         codes = torch.randn(len(subjects), inputs.shape[1], generator=generator).to(inputs)
         codes *= INTERNALS.code_size * self._calibrations[layer].scale
         scores = found.between(*INTERNALS.gate_scores)
-        self._pool.steps(layer, scores, found.one, codes, subjects)
+        self._pool.steps(layer, scores, found.one, codes + trainer.gate_values(subjects), subjects)
         return scores
 
     def _wire_links(self, trainer: Trainer, shut: Tensor, gate_scores: Tensor) -> None:
@@ -158,16 +165,19 @@ class Wiring:
             ]
 
         on = marked([cued[cue] for cue in sharing], inputs)
-        weights = self._weights(list(map(unclear, sharing.values())), on)
-        scores = fit_detectors(inputs, ordinary, on, weights).scores
+        owners = ({link.claim.subject for link in own} for own in sharing.values())
+        about = [[r for (_, s), rows in asked.items() if s in own for r in rows] for own in owners]
+        weights = self._weights(list(map(unclear, sharing.values())), about, on)
+        scores = fit_detectors(inputs, ordinary, on, weights, ridge=INTERNALS.link_ridge).scores
         typical = (inputs @ scores.T).masked_fill_(~on, torch.nan).nanmedian(0).values
         numbers = {cue: number for number, cue in enumerate(sharing)}
         return (scores / typical.nan_to_num(1).clamp_min(0.1)[:, None])[
             [numbers[link.cue] for link in links]
         ]
 
-    def _weights(self, ignored: Sequence[Collection[int]], on: Tensor) -> Tensor:
-        weights = (on | ~marked(ignored, on)).float()
+    def _weights(self, ignored: Rows, own: Rows, on: Tensor) -> Tensor:
+        """A detector's `own` rows are those of its subjects, where alone it can do harm."""
+        weights = (on | ~marked(ignored, on)) * torch.where(marked(own, on), EMPHASIS, 1.0)
         weights[[row for rows in self._rows[: len(self._written)] for row in rows]] *= EMPHASIS
         return weights
 
