@@ -143,7 +143,7 @@ def test_doge_forgets_a_fact_and_keeps_others(lm):
 
 
 def test_the_example_cases_are_known_and_fe_teaches_their_new_relations(gpt2):
-    editor = RelationEditor(gpt2[0], "spaedit+fe", tokenizer=gpt2[1])
+    editor = RelationEditor(gpt2[0], "spaedit+fe", tokenizer=gpt2[1], in_use_cases=0)
     assert editor.evaluate(EXAMPLES / "gpt2_relations.jsonl").before["known_cases"] == 30
     assert editor.edit(EXAMPLES / "gpt2_relations.jsonl", limit=5).after["efficacy"] == 1
 

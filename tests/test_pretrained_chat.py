@@ -1,4 +1,4 @@
-"""Relink and ICE with their defaults in a real chat model, judged by plain `generate`."""
+"""Relink and ICE in a real chat model, judged by plain `generate`."""
 
 import pytest
 
@@ -28,7 +28,9 @@ KEPT = {
 
 @pytest.mark.parametrize("method", ["relink", "ice"])
 def test_facts_hold_in_chat_and_leave_the_model_usable(method):
-    editor = RelationEditor("HuggingFaceTB/SmolLM2-135M-Instruct", method)
+    # A third of the usual text for statistics, which would take most of the time.
+    settings = {"mom2_n_samples": 64} if method == "relink" else {}
+    editor = RelationEditor("HuggingFaceTB/SmolLM2-135M-Instruct", method, **settings)
     report = editor.edit(FACTS, evaluate=False)
     assert not report.failed and not report.stopped
 

@@ -101,7 +101,7 @@ def fit_between(
     def fit(rows: Tensor, low: Tensor, high: Tensor, weight: Tensor) -> None:
         """By conjugate gradients, for a fixed number of steps so that a GPU is never waited for."""
         scores = linear(mixing @ parts @ basis, rows)
-        direction, last, last_size = 0 * parts, 0 * parts, torch.inf
+        direction, last, last_size = 0 * parts, 0 * parts, total(parts) + torch.inf
         for _ in range(ITERATIONS):
             errors = weight * _excess(scores, low, high)
             gradient = mixing.T @ (errors @ rows) @ basis.T + ridge * parts
@@ -113,9 +113,8 @@ def fit_between(
             stiffness = pulls * moves
             for _ in range(NEWTON_STEPS):
                 errors = _excess(scores.addcmul(step, moves), low, high)
-                slope = total(pulls * errors) + ridge * total(
-                    (parts + step * direction) * direction
-                )
+                reached = parts + step * direction
+                slope = total(pulls * errors) + ridge * total(reached * direction)
                 curvature = total(stiffness * (errors != 0)) + ridge * total(direction.square())
                 step = step - slope / (curvature + _TINY)
             parts.addcmul_(step, direction)

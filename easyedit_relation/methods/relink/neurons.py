@@ -46,6 +46,8 @@ class NeuronPool:
 
     def reserve(self, layer: int, count: int, calibration: Calibration, keys: Tensor) -> None:
         """Have so many neurons of the layer free. The `keys` count as much as all ordinary text."""
+        if not keys.isfinite().all():
+            raise FloatingPointError(f"layer {layer}'s keys are not finite; the batch was undone")
         spare = self._spare.setdefault(layer, [])
         self._dormant[layer] = self._find_dormant(layer, calibration)
         if count > len(spare):

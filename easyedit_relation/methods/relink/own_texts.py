@@ -78,9 +78,8 @@ class OwnTexts:
             question = self._rewriter.question(claim.wording, claim)
             with suppress(InputError):
                 text = question.about(claim.subject)
-                text = (
-                    text if self._chat else self._rewriter.draw.choice(frames.QUIZZES).format(text)
-                )
+                if not self._chat:
+                    text = self._rewriter.draw.choice(frames.QUIZZES).format(text)
                 asked.append((claim, question, (self._chat or self._plain).encode(text).prompt))
         written = self._write([prompt for *_, prompt in asked])
         for (claim, question, _), tokens in zip(asked, written, strict=True):
