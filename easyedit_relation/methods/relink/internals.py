@@ -31,8 +31,10 @@ class RelinkInternals:
     #: The first guess at what a gate writes against it, as a share of the hidden state's size.
     ban_size: float = 0.4
 
-    #: The detectors are fitted on so many steps' worth of fresh examples.
-    detector_steps: int = 15
+    #: The detectors get so many fresh examples for each one that training had. A few subjects get
+    #: as many as `fewest_subjects` would, or one's links would come on for another.
+    detector_share: float = 0.75
+    fewest_subjects: int = 8
     ridge: float = 20.0
     gate_ridge: float = 50.0
     #: A closer fit would keep a link from wordings that it has not seen.

@@ -112,7 +112,9 @@ class RelinkHyperParams(HyperParams):
         others = [claim for s, own in _held(work).items() if s not in claims for claim in own]
         chosen = draw.sample(others, min(len(others), EARLIER_CLAIMS))
         earlier = [prompter.encode(claim.prompt).prompt for claim in chosen]
-        Wiring(pool, sampler, mentions, layout, calibrations, earlier, self.precision).wire(trainer)
+        Wiring(
+            pool, sampler, mentions, layout, calibrations, earlier, self.precision, self.num_steps
+        ).wire(trainer)
 
     def _layout(self, work: Workspace, pool: NeuronPool) -> Layout:
         network = work.network

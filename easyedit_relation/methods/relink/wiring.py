@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Hashable, Mapping, Sequence
+from math import ceil
 
 import torch
 from torch import Tensor
@@ -39,13 +40,15 @@ class Wiring:
         calibrations: Mapping[int, Calibration],
         earlier: Sequence[Tokens],
         precision: Precision,
+        epochs: int,
     ) -> None:
         self._pool, self._sampler, self._mentions, self._layout = pool, sampler, mentions, layout
         self._calibrations, self._earlier, self._precision = calibrations, earlier, precision
         self._written = [sampler.as_written(c) for own in sampler.claims.values() for c in own]
+        few = max(1, INTERNALS.fewest_subjects / max(2, len(sampler.claims)))
         # Tags need only a third of the examples that gates and links do.
-        epochs = range(INTERNALS.detector_steps // (1 if sampler.gated else 3))
-        drawn = [example for _ in epochs for step in sampler.epoch(4) for example in step]
+        rounds = ceil(epochs * INTERNALS.detector_share * (few if sampler.gated else 1 / 3))
+        drawn = [example for _ in range(rounds) for step in sampler.epoch(4) for example in step]
         # In free text a link must stay off, or the answer would be said again and again.
         drawn += [text for s in sampler.gated for text in sampler.own_texts.kept[s]]
         self._for_tags = [*self._written, *drawn[:: 3 if sampler.gated else 1]]
