@@ -26,7 +26,11 @@ def spelt_right(objective: Any) -> Any:
 
 Keys = dict[str, Any]
 
-EVERY_METHOD: Keys = {"attn_module_tmp": str, "use_icl_examples": Literal[False]}
+EVERY_METHOD: Keys = {
+    "attn_module_tmp": str,
+    "use_icl_examples": Literal[False],
+    "enable_thinking": Literal[False],
+}
 MEMIT: Keys = {**EVERY_METHOD, "layer_selection": Literal["all"], "mom2_adjustment": Literal[True]}
 ALPHAEDIT: Keys = {
     **MEMIT,

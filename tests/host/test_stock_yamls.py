@@ -23,18 +23,21 @@ def stock(easyeditor):
 @pytest.mark.parametrize("fe", ["", "+fe"])
 def test_all_of_them_load_with_their_values(stock, fe):
     paths = [path for editor in COUNTERPARTS for path in (stock / editor).glob("*.yaml")]
-    assert len(paths) == 46
+    # So many at commit 14cea82. Those that EasyEdit adds must load too.
+    assert len(paths) >= 46
     for path in paths:
         editor, written = path.parent.name, yaml.safe_load(path.read_text())
         theirs = hparams_for(f"easyedit:{editor}{fe}", "any", path)
         ours = hparams_for(COUNTERPARTS[editor] + fe, "any", path)
-        assert method_name(ours) == COUNTERPARTS[editor] + fe
+        masked = written.get("objective_optimization") == "target_new"
+        counterpart = "ft-m" if masked else COUNTERPARTS[editor]
+        assert method_name(ours) == counterpart + fe
         assert method_name(theirs) == f"easyedit:{editor}{fe}".casefold()
         assert ours.layers == theirs.layers == written["layers"]
         rate = "lr" if editor == "FT" else "v_lr"
         assert getattr(ours, rate) == float(written[rate])
         if editor == "FT":
-            assert method_name(hparams_for("ft-m" + fe, "any", path)) == "ft-l" + fe
+            assert method_name(hparams_for("ft-m" + fe, "any", path)) == counterpart + fe
 
 
 @pytest.mark.parametrize("theirs", [False, True])
