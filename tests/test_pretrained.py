@@ -142,6 +142,7 @@ def test_doge_forgets_a_fact_and_keeps_others(lm):
     assert all(map(lm.says, kept, kept.values())) and lm.says("The iPad Air is made by", "Apple")
 
 
+@slow
 def test_the_example_cases_are_known_and_fe_teaches_their_new_relations(gpt2):
     editor = RelationEditor(gpt2[0], "spaedit+fe", tokenizer=gpt2[1], in_use_cases=0)
     assert editor.evaluate(EXAMPLES / "gpt2_relations.jsonl").before["known_cases"] == 30

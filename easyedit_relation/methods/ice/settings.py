@@ -41,7 +41,7 @@ class FTMHyperParams(HyperParams):
     norm_constraint: PositiveFloat | Literal[False] | None = None
     stop_loss: NonNegativeFloat = 0.2
     lora_rank: PositiveInt | None = None
-    chat_kl_factor: NonNegativeFloat = 1.5
+    chat_kl_factor: NonNegativeFloat = 3.75
 
     def schedule(self, network: Network, for_chat: bool) -> Schedule:
         """The settings that are given, and for the others what suits the job."""
